@@ -1,0 +1,1 @@
+"""Remove acoustic feedback (howling) from recordings."""

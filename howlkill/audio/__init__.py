@@ -1,0 +1,1 @@
+"""Reading in blocks, and writing that keeps everything else about a file."""

@@ -1,0 +1,32 @@
+"""What detection finds and removal takes."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Event:
+    """One howl: a tone near `frequency_hz` that stays between `low_hz` and `high_hz`.
+
+    Its harmonics, skirts, quiet onset and tail belong to it. `channels` count from 0, and none means whichever
+    carry the tone. `stream` counts a file's audio tracks from 0. Removal fills in `removed_db`, the fall in level
+    at the tone, and `clipped`, whether the recorder clipped during the event.
+    """
+
+    start_s: float
+    end_s: float
+    frequency_hz: float
+    low_hz: float
+    high_hz: float
+    channels: tuple[int, ...] = ()
+    confidence: float = 1.0
+    stream: int = 0
+    removed_db: float | None = None
+    clipped: bool = False
+
+
+@dataclass(frozen=True)
+class Findings:
+    """`events` are feedback. `suspects` may be, and are left in place. Both are in order of time."""
+
+    events: tuple[Event, ...] = ()
+    suspects: tuple[Event, ...] = ()

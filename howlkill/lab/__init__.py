@@ -1,0 +1,1 @@
+"""Experiments: simulating feedback, scoring results and comparing NMF methods."""
