@@ -1,0 +1,78 @@
+"""Writing files so that a failure loses nothing."""
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from howlkill.errors import HowlkillError
+
+StrPath = str | os.PathLike[str]
+
+STANDARD_STREAM = "-"
+"""The name that stands for stdin or stdout."""
+
+
+def is_standard_stream(path: StrPath) -> bool:
+    return os.fspath(path) == STANDARD_STREAM
+
+
+def same_file(first: StrPath, second: StrPath) -> bool:
+    """Whether two names lead to one file, through links of either kind, or will once it is written."""
+    try:
+        return Path(first).samefile(second)
+    except OSError:
+        return os.path.realpath(first) == os.path.realpath(second)
+
+
+@contextmanager
+def explaining_os_errors(path: StrPath, action: str) -> Iterator[None]:
+    """Turn the system's errors into one line, such as "a.wav: cannot write: No space left on device"."""
+    try:
+        yield
+    except OSError as error:
+        raise HowlkillError(f"{path}: cannot {action}: {error.strerror or error}") from error
+
+
+def check_output(path: StrPath, *, overwrite: bool, inputs: Iterable[StrPath] = ()) -> None:
+    """Refuse, before any work is done, an output that cannot be written or would destroy something."""
+    if is_standard_stream(path):
+        return
+    if any(same_file(path, source) for source in inputs):
+        raise HowlkillError(f"{path}: is also an input, and an input is never replaced")
+    target = Path(os.path.realpath(path))
+    with explaining_os_errors(path, "write"):
+        if Path(path).is_dir():
+            raise HowlkillError(f"{path}: is a folder")
+        if Path(path).exists() and not Path(path).is_file():
+            raise HowlkillError(f"{path}: is not a regular file")
+        if os.path.lexists(path) and not overwrite:
+            raise HowlkillError(f"{path}: already exists (use --force to replace it)")
+        if not target.parent.is_dir():
+            raise HowlkillError(f"{path}: its folder does not exist")
+    if not os.access(target.parent, os.W_OK | os.X_OK):
+        raise HowlkillError(f"{path}: cannot write: its folder is read-only")
+
+
+@contextmanager
+def replacing(path: StrPath, *, overwrite: bool, inputs: Iterable[StrPath] = ()) -> Iterator[Path]:
+    """Yield an empty temporary file, which takes the name `path` only if the block ends without an error.
+
+    The temporary name is hidden and ends in `.partial`, so that nothing takes what a killed process left for a
+    result. Writers that choose a format by extension must therefore be told the format.
+    """
+    inputs = tuple(inputs)
+    check_output(path, overwrite=overwrite, inputs=inputs)
+    target = Path(os.path.realpath(path))
+    temporary = target.with_name(f".howlkill-{os.urandom(8).hex()}.partial")
+    with explaining_os_errors(path, "write"):
+        try:
+            temporary.touch(exist_ok=False)
+            yield temporary
+            check_output(path, overwrite=overwrite, inputs=inputs)  # the name may have been taken meanwhile
+            with suppress(OSError):  # there is no older file, or the file system has no permissions
+                shutil.copymode(target, temporary)
+            temporary.replace(target)
+        finally:
+            temporary.unlink(missing_ok=True)
