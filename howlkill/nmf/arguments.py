@@ -1,0 +1,74 @@
+"""Checks on what `factorize` is given. Each error names the argument."""
+
+from numbers import Integral
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from howlkill.errors import HowlkillError
+from howlkill.nmf.divergences import Matrix
+from howlkill.nmf.methods import Method
+from howlkill.nmf.priors import L1, Dirichlet
+
+DEFAULT_BETA = 1.0
+
+
+def whole_number(name: str, value: object, least: int) -> int:
+    if not isinstance(value, Integral) or int(value) < least:
+        raise HowlkillError(f"{name} must be a whole number, at least {least}, not {value!r}")
+    return int(value)
+
+
+def non_negative_matrix(name: str, values: ArrayLike) -> NDArray[np.floating]:
+    matrix = np.asarray(values)
+    if matrix.dtype.kind not in "buif":
+        raise HowlkillError(f"{name} must hold real numbers, not {matrix.dtype} (of a spectrogram, pass the magnitude)")
+    if matrix.ndim != 2 or not matrix.size:
+        raise HowlkillError(f"{name} must be a matrix with at least one row and column, not of shape {matrix.shape}")
+    if not 0 <= float(matrix.min()) <= float(matrix.max()) <= float(np.finfo(np.float32).max):
+        raise HowlkillError(f"{name} must be non-negative, and finite in single precision")
+    return matrix.astype(np.float32, copy=False)
+
+
+def given_start(
+    init: tuple[ArrayLike, ArrayLike], shape: tuple[int, ...], n_components: int | None
+) -> tuple[Matrix, Matrix]:
+    if len(init) != 2:
+        raise HowlkillError("init must be a pair (W, H)")
+    W, H = non_negative_matrix("init's W", init[0]), non_negative_matrix("init's H", init[1])
+    if (len(W), H.shape[1]) != shape or W.shape[1] != len(H):
+        raise HowlkillError(f"init has shapes {W.shape} and {H.shape}, whose product is not X's {shape}")
+    if n_components not in (None, len(H)):
+        raise HowlkillError(f"n_components is {n_components}, but init has {len(H)}")
+    return W, H
+
+
+def make_prior(
+    method: Method, W: Matrix, level: float, alpha: ArrayLike | None, beta: ArrayLike | None
+) -> Dirichlet | L1 | None:
+    """The method's penalty on W, for a matrix that has been divided by `level`."""
+    if alpha is not None and not method.takes_alpha:
+        raise HowlkillError("alpha is only for the methods dirichlet and dirichlet-extended")
+    if beta is not None and method.prior != "l1":
+        raise HowlkillError("beta is only for the method l1")
+    if method.takes_alpha:
+        alphas = _spread("alpha", 1 if alpha is None else alpha, W.shape)
+        if alphas.min() <= method.min_alpha:
+            raise HowlkillError("alpha must be above 0 for the method dirichlet; dirichlet-extended takes any")
+        return Dirichlet(((alphas - 1) / level * (W > 0)).astype(np.float32))
+    if method.prior == "l1":
+        betas = _spread("beta", DEFAULT_BETA if beta is None else beta, W.shape[1:])
+        if betas.min() < 0:
+            raise HowlkillError("beta must not be negative")
+        return L1((betas / level).astype(np.float32))
+    return None
+
+
+def _spread(name: str, values: ArrayLike, shape: tuple[int, ...]) -> NDArray[np.float64]:
+    array = np.asarray(values, np.float64)
+    if not np.isfinite(array).all():
+        raise HowlkillError(f"{name} must be finite")
+    try:
+        return np.broadcast_to(array, shape)
+    except ValueError:
+        raise HowlkillError(f"{name} has shape {array.shape}, which does not spread to {shape}") from None

@@ -1,0 +1,94 @@
+"""The heavy part of an update, done a few rows at a time so that it stays in cache and can use every core."""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from howlkill.nmf.divergences import Divergence, Matrix
+
+EPSILON = 1e-12  # added to X and to V, at a level where X has a mean near 1, so that no cost is infinite
+THREADED_CELLS = 500_000
+TILE_CELLS = 65_536
+
+
+class Workers(NamedTuple):
+    size: int
+    map: Callable[..., Iterable[Any]]
+
+
+class Gradient(NamedTuple):
+    """The gradient for a factor is `down` − `up`. `down` is a single row when all its rows are alike."""
+
+    up: Matrix
+    down: Matrix
+    cost: float
+
+
+@cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def workers_for(cells: int) -> Iterator[Workers]:
+    """Take over the threads that BLAS may use, since it would leave them idle between the matrix products."""
+    size = min((library["num_threads"] for library in _blas().info()), default=1) if cells >= THREADED_CELLS else 1
+    if size == 1:
+        yield Workers(1, map)
+        return
+    with _blas().limit(limits=1), ThreadPoolExecutor(size) as pool:
+        yield Workers(size, pool.map)
+
+
+class Tiles:
+    """X ≈ left @ right.T, seen from `left`. The update of H is that of W on the transpose."""
+
+    def __init__(self, X: Matrix, weights: Matrix | None, rank: int, divergence: Divergence, workers: Workers) -> None:
+        self.X, self.weights, self.divergence, self.workers = X, weights, divergence, workers
+        # Each tile's products repack all of `right`, which only pays off over enough rows.
+        count = -(-len(X) // max(TILE_CELLS // X.shape[1], min(rank, 256), 16))
+        height = -(-len(X) // (count + count % 2 if count > 1 else 1))
+        self.rows = [slice(first, first + height) for first in range(0, len(X), height)]
+        self.buffers = np.empty((min(workers.size, len(self.rows)), 4, height, X.shape[1]), np.float32)
+
+    def gradient(self, left: Matrix, right: Matrix, with_cost: bool) -> Gradient:
+        up, down, costs = np.empty_like(left), np.empty_like(left), np.zeros(len(self.rows))
+        across = np.ascontiguousarray(right.T)
+        waiting = iter(enumerate(self.rows))
+
+        def work(buffers: Matrix) -> bool:
+            filled_down = False
+            for index, rows in waiting:
+                X, weights = self.X[rows], None if self.weights is None else self.weights[rows]
+                V, spare = buffers[0, : len(X)], buffers[1:, : len(X)]
+                np.matmul(left[rows], across, out=V)
+                V += EPSILON
+                rising, falling, costs[index] = self.divergence(
+                    X, V, spare, partial(_total, weights) if with_cost else None
+                )
+                if weights is not None:
+                    falling = weights if falling is None else np.multiply(falling, weights, out=falling)
+                    rising = np.multiply(rising, weights, out=spare[1])
+                np.matmul(rising, right, out=up[rows])
+                if falling is not None:
+                    np.matmul(falling, right, out=down[rows])
+                    filled_down = True
+            return filled_down
+
+        filled_down = any([*self.workers.map(work, self.buffers)])
+        return Gradient(up, down if filled_down else across.sum(axis=1), float(costs.sum()))
+
+
+def _total(weights: Matrix | None, cells: Matrix, times: Matrix | None = None) -> float:
+    """Σ weights × cells × times. Rows are summed in single precision and their sums in double."""
+    if weights is not None:
+        times = weights if times is None else times * weights
+    if times is None:
+        times = np.ones(cells.shape[1], np.float32)
+    return float(np.vecdot(cells, times).sum(dtype=np.float64))
