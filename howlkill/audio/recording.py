@@ -1,0 +1,96 @@
+"""Opening any file as tracks that can be read at any position."""
+
+import os
+import shutil
+import stat
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
+
+from howlkill.audio.chunks import Bytes
+from howlkill.audio.headers import read_header
+from howlkill.audio.recovery import Extent, find_extent
+from howlkill.audio.track import Track, check_limits, using_temporary_folder
+from howlkill.errors import HowlkillError
+from howlkill.outputs import StrPath, explaining_os_errors, is_standard_stream
+
+if TYPE_CHECKING:
+    from howlkill.audio.sndfile import Encoding
+
+
+@dataclass
+class Recording:
+    """An open file, with a `Source` for each audio stream and `notes` for the user, such as that it is cut off.
+
+    The other fields are for writing it back. `file` has its bytes, even if they came through a pipe, and
+    `id3_bytes` of them come before the container. An uncompressed file has an `extent`, one that libsndfile
+    decoded has an `encoding`, and any other was decoded by FFmpeg.
+    """
+
+    path: Path
+    file: Path
+    container: str
+    tracks: list[Track]
+    notes: list[str] = field(default_factory=list)
+    id3_bytes: int = 0
+    extent: Extent | None = None
+    encoding: "Encoding | None" = None
+
+
+@contextmanager
+def open_recording(path: StrPath) -> Iterator[Recording]:
+    """Open a file by its content, whatever its extension. `-` is stdin."""
+    name = "stdin" if is_standard_stream(path) else os.fspath(path)
+    with ExitStack() as files:
+        with explaining_os_errors(name, "read"):
+            recording = _open(files, Path(path), _seekable(files, path, name), name)
+        yield recording
+
+
+def _seekable(files: ExitStack, path: StrPath, name: str) -> Path:
+    """The file itself, or a temporary copy of a pipe."""
+    pipe: BinaryIO
+    if is_standard_stream(path):
+        if sys.stdin is None or sys.stdin.isatty():
+            raise HowlkillError("stdin: nothing is piped in")
+        pipe = sys.stdin.buffer
+    else:
+        mode = Path(path).stat().st_mode
+        if stat.S_ISREG(mode):
+            return Path(path)
+        if not stat.S_ISFIFO(mode):
+            raise HowlkillError(f"{name}: is {'a folder' if stat.S_ISDIR(mode) else 'not a regular file'}")
+        pipe = files.enter_context(Path(path).open("rb"))  # noqa: SIM115
+    with using_temporary_folder(name):
+        copy = Path(files.enter_context(tempfile.TemporaryDirectory(prefix="howlkill-"))) / "input"
+        with copy.open("wb") as file:
+            shutil.copyfileobj(pipe, file)
+    return copy
+
+
+def _open(files: ExitStack, path: Path, local: Path, name: str) -> Recording:
+    file = files.enter_context(local.open("rb", buffering=0))
+    data = Bytes(file)
+    if not data.start + data.size:
+        raise HowlkillError(f"{name}: is empty (0 bytes), so it is not an audio file")
+
+    if header := read_header(data):
+        check_limits(name, header.rate, header.channels)
+        extent = find_extent(data, header)
+        offset = data.start + header.offset
+        track = Track(name, file, header.format, round(header.rate), header.channels, extent.frames, offset)
+        notes = [extent.note] if extent.note else []
+        return Recording(path, local, header.container, [track], notes, data.start, extent=extent)
+
+    from howlkill.audio import sndfile
+
+    if decoded := sndfile.decode(files, local, name):
+        spool, encoding = decoded
+        container = {"WAVEX": "wav", "RF64": "wav"}.get(encoding.format, encoding.format.lower())
+        return Recording(path, local, container, [spool], [], data.start, encoding=encoding)
+
+    raise HowlkillError(f"{name}: is not an audio or video file that can be read")

@@ -1,0 +1,133 @@
+"""Decoding and encoding with libsndfile: FLAC, Vorbis, new uncompressed files, and rare formats."""
+
+import os
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import soundfile
+
+from howlkill.audio.samples import FLOAT32, FLOAT64, INT16, SampleFormat, integer_format
+from howlkill.audio.track import Audio, Spool, blocks
+from howlkill.errors import HowlkillError
+
+TAG_NAMES = ("title", "artist", "album", "comment", "date", "genre", "tracknumber", "copyright")
+
+_SET_ADD_PEAK_CHUNK = 0x1050
+_MAX_WAV_BYTES = (1 << 32) - (1 << 20)  # leaves room for the header
+_WRITE_FRAMES = 1 << 16  # the Vorbis encoder overflows the stack on much more
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """A format as libsndfile names it. `compression_level` runs from 0 (largest) to 1."""
+
+    format: str
+    subtype: str
+    endian: str = "FILE"
+    compression_level: float | None = None
+
+    @property
+    def sample_format(self) -> SampleFormat:
+        """The samples that the codec gives and takes."""
+        if self.subtype in ("FLOAT", "DOUBLE", "VORBIS"):
+            return FLOAT64 if self.subtype == "DOUBLE" else FLOAT32
+        family, _, bits = self.subtype.partition("_")
+        return integer_format(int(bits.lstrip("SU"))) if family in ("PCM", "ALAC", "DWVW", "DPCM") else INT16
+
+
+def encoding_for(container: str, audio: Audio, name: str, subtype: str | None = None) -> Encoding:
+    """The `subtype` asked for, or else the smallest in `container` that holds the audio's samples."""
+    format = container.upper()
+    if subtype is None:
+        if audio.format.kind == "float" and format != "FLAC":
+            subtype = "FLOAT" if audio.format.width == 4 else "DOUBLE"
+        else:
+            bits = next(bits for bits in (16, 24, 32) if bits >= min(audio.format.bits, 32))
+            subtype = f"PCM_{min(bits, 24) if format == 'FLAC' else bits}"
+    if not soundfile.check_format(format, subtype):
+        raise HowlkillError(f"{name}: {format} cannot hold {subtype} samples")
+    if format == "FLAC" and (audio.channels > 8 or audio.rate > 655_350):
+        raise HowlkillError(f"{name}: FLAC cannot hold {audio.channels} channels at {audio.rate} Hz; use .wav")
+    stored = Encoding(format, subtype).sample_format
+    if audio.frames * audio.channels * stored.bits // 8 > _MAX_WAV_BYTES:
+        if format == "AIFF":
+            raise HowlkillError(f"{name}: AIFF cannot hold more than 4 GiB; use .wav")
+        format = "RF64" if format == "WAV" else format
+    return Encoding(format, subtype)
+
+
+def decode(files: ExitStack, path: Path, name: str) -> tuple[Spool, Encoding] | None:
+    """All of a file's samples, or None if it is for FFmpeg: lossy, damaged, or unknown to libsndfile."""
+    with suppress(soundfile.LibsndfileError), _open(path) as file:
+        if file.format in ("MP3", "OGG") or file.subtype.startswith("MPEG"):
+            return None
+        encoding = Encoding(file.format, file.subtype, file.endian)
+        format = encoding.sample_format
+        dtype = f"{'float' if format.kind == 'float' else 'int'}{8 * format.width}"
+        track = Spool(files, name, format, file.samplerate, file.channels)
+        # Large reads, because soundfile seeks after each one, which is slow in FLAC.
+        while len(codes := file.read((1 << 21) // file.channels, dtype, always_2d=True)):
+            track.append(codes)
+        if track.frames == file.frames:
+            return track, encoding
+    return None
+
+
+def read_tags(path: Path) -> dict[str, str]:
+    with suppress(soundfile.LibsndfileError), _open(path) as file:
+        return file.copy_metadata()
+    return {}
+
+
+def encode(path: Path, audio: Audio, encoding: Encoding, tags: Mapping[str, str]) -> None:
+    """Write `audio`, rounded here because libsndfile rounds down and lets some formats wrap."""
+    stored = encoding.sample_format
+    try:
+        with _open(
+            path,
+            "w",
+            samplerate=audio.rate,
+            channels=audio.channels,
+            format=encoding.format,
+            subtype=encoding.subtype,
+            endian=encoding.endian,
+            compression_level=encoding.compression_level,
+        ) as file:
+            # A PEAK chunk holds the time of writing, so no two runs would give the same bytes.
+            soundfile._snd.sf_command(file._file, _SET_ADD_PEAK_CHUNK, soundfile._ffi.NULL, 0)
+            for key in TAG_NAMES:
+                if tags.get(key):
+                    with suppress(soundfile.LibsndfileError):  # not every format has tags
+                        setattr(file, key, tags[key])
+            file.write(np.empty((0, audio.channels), np.int16))
+            for span in blocks(0, audio.frames, audio.channels):
+                codes = stored.encode(audio.exact(*span))
+                for start in range(0, len(codes), _WRITE_FRAMES):
+                    file.write(codes[start : start + _WRITE_FRAMES])
+        _check_complete(path, audio.frames)
+    except (soundfile.LibsndfileError, AssertionError) as error:  # soundfile asserts that a write was whole
+        with path.open("ab") as probe:  # libsndfile hides the system's reason, so ask the system again
+            probe.write(bytes(1 << 20))
+        raise OSError(getattr(error, "error_string", "the file came out incomplete")) from error
+
+
+def _check_complete(path: Path, frames: int) -> None:
+    """libsndfile does not report a write that fails as it closes the file."""
+    if not frames:
+        return
+    with _open(path) as file:
+        complete = file.frames >= frames
+        if complete and file.format == "FLAC":
+            file.seek(frames - 1)
+            complete = len(file.read(1)) == 1
+    if not complete:
+        raise AssertionError
+
+
+def _open(path: Path, mode: str = "r", **options: object) -> soundfile.SoundFile:
+    """Open by descriptor, so that neither the extension nor the characters of the name matter."""
+    flags = os.O_RDONLY if mode == "r" else os.O_RDWR | os.O_CREAT | os.O_TRUNC
+    return soundfile.SoundFile(os.open(path, flags | getattr(os, "O_BINARY", 0)), mode, **options)
