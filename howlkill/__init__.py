@@ -1,1 +1,49 @@
 """Remove acoustic feedback (howling) from recordings."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from howlkill.errors import HowlkillError
+from howlkill.events import Event, Findings
+from howlkill.results import Result
+from howlkill.settings import Settings
+
+if TYPE_CHECKING:
+    from howlkill.arrays import Separation, dehowl, detect, separate
+    from howlkill.nmf import Factors, factorize
+    from howlkill.pipeline import dehowl_file, detect_file
+
+__version__ = "0.1.0"
+__all__ = [
+    "Event",
+    "Factors",
+    "Findings",
+    "HowlkillError",
+    "Result",
+    "Separation",
+    "Settings",
+    "dehowl",
+    "dehowl_file",
+    "detect",
+    "detect_file",
+    "factorize",
+    "separate",
+]
+
+# These load NumPy, which `howlkill --help` must not.
+_MODULE_OF = {
+    **dict.fromkeys(["Separation", "dehowl", "detect", "separate"], "howlkill.arrays"),
+    **dict.fromkeys(["Factors", "factorize"], "howlkill.nmf"),
+    **dict.fromkeys(["dehowl_file", "detect_file"], "howlkill.pipeline"),
+}
+
+if not TYPE_CHECKING:  # or type checkers would accept any misspelt name
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULE_OF:
+            raise AttributeError(f"module 'howlkill' has no attribute {name!r}")
+        return getattr(import_module(_MODULE_OF[name]), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,130 @@
+"""The Python API for audio in memory. Arrays are (frames,) or (frames, channels), as soundfile reads them."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Generic, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from howlkill.audio.source import ArraySource
+from howlkill.audio.track import check_limits
+from howlkill.blas import one_blas_thread
+from howlkill.cleaning import Cleaning, check_fit, find_in_tracks
+from howlkill.errors import HowlkillError
+from howlkill.events import Event, Findings
+from howlkill.progress import Progress, ignore_progress
+from howlkill.settings import Settings
+from howlkill.validation import DEFAULT_SETTINGS, check_settings
+
+Sample = TypeVar("Sample", bound=np.number)
+
+
+@dataclass(frozen=True)
+class Separation(Generic[Sample]):
+    """Audio split in two, so that `cleaned + removed` is the input.
+
+    Attributes:
+        cleaned: The programme, with the input's shape and dtype.
+        removed: The feedback, with the input's shape and scale. For integer input it is float64.
+        events: What was removed.
+        suspects: What may be feedback, and was left in `cleaned`.
+    """
+
+    cleaned: NDArray[Sample]
+    removed: NDArray[np.floating]
+    events: tuple[Event, ...]
+    suspects: tuple[Event, ...]
+
+
+def dehowl(
+    y: NDArray[Sample], sr: float, settings: Settings = DEFAULT_SETTINGS, *, progress: Progress = ignore_progress
+) -> NDArray[Sample]:
+    """Remove acoustic feedback from audio.
+
+    Args:
+        y: Samples shaped (frames,) or (frames, channels): floats with full scale at 1, or integers. Not changed.
+        sr: The sample rate in Hz.
+        settings: Ways to steer detection and removal.
+        progress: Called with the fraction done.
+
+    Returns:
+        A new array with the shape and dtype of `y`. Samples away from a repair are exactly those of `y`.
+
+    Raises:
+        HowlkillError: An argument cannot be used, such as a `y` shaped (channels, frames). It is a ValueError.
+    """
+    return _clean(np.asarray(y), sr, settings, progress)[0]
+
+
+def separate(
+    y: NDArray[Sample], sr: float, settings: Settings = DEFAULT_SETTINGS, *, progress: Progress = ignore_progress
+) -> Separation[Sample]:
+    """Do what `dehowl` does, and also return the removed signal, the events and the suspects."""
+    y = np.asarray(y)
+    cleaned, findings = _clean(y, sr, settings, progress)
+    removed = np.subtract(y, cleaned, dtype=y.dtype.type if y.dtype.kind == "f" else np.float64)
+    return Separation(cleaned, removed, findings.events, findings.suspects)
+
+
+def detect(
+    y: NDArray[np.number], sr: float, settings: Settings = DEFAULT_SETTINGS, *, progress: Progress = ignore_progress
+) -> Findings:
+    """Find the events that `dehowl` would remove and the suspects that it would leave. It takes the same arguments."""
+    source, _, _ = _open(np.asarray(y), sr, settings)
+    with one_blas_thread():
+        return find_in_tracks([source], settings, progress)
+
+
+def _clean(y: NDArray[Sample], sr: float, settings: Settings, progress: Progress) -> tuple[NDArray[Sample], Findings]:
+    source, lowest, full_scale = _open(y, sr, settings)
+    cleaned = y.copy()
+    with one_blas_thread():
+        cleaning = Cleaning([source], settings, progress)
+        for patch in cleaning.repairs[0]:
+            part = _with_channels(cleaned)[patch.start : patch.stop]
+            repaired = part - patch.removed.T.astype(np.float64) * full_scale
+            if y.dtype.kind != "f":
+                repaired = np.clip(np.rint(repaired), lowest, lowest + 2 * full_scale - 1)
+            np.copyto(part, repaired, casting="unsafe", where=patch.removed.T != 0)
+    return cleaned, cleaning.removed()
+
+
+def _open(y: NDArray[np.number], sr: float, settings: Settings) -> tuple[ArraySource, float, float]:
+    """Check the arguments, and return a source with the lowest value and the full scale of the samples."""
+    check_settings(settings)
+    if not isinstance(sr, Real) or not float(sr).is_integer():
+        raise HowlkillError(f"sr must be a whole number of Hz, not {sr!r}")
+    if y.dtype.kind not in "fiu":
+        raise HowlkillError(f"y must hold floats or integers, not {y.dtype}")
+    if y.ndim not in (1, 2):
+        raise HowlkillError(f"y must be shaped (frames,) or (frames, channels), not {y.shape}")
+    frames, channels = _with_channels(y).shape
+    if 0 < frames < channels and channels > 8:  # a few frames of surround sound are merely short
+        raise HowlkillError(f"y must be shaped (frames, channels), but {y.shape} looks transposed; pass y.T")
+    check_limits("y", int(sr), channels)
+    extremes = float(y.min(initial=0)), float(y.max(initial=0))
+    if not np.isfinite(extremes).all():
+        raise HowlkillError("y holds NaN or infinite samples")
+
+    lowest, full_scale = _scale(y.dtype, *extremes)
+    samples = y if y.dtype.kind == "f" else (y.astype(np.float32) - (lowest + full_scale)) / full_scale
+    source = ArraySource(_with_channels(samples), int(sr))
+    check_fit("y", [source], settings)
+    return source, lowest, full_scale
+
+
+def _scale(dtype: np.dtype, least: float, most: float) -> tuple[float, float]:
+    if dtype.kind == "f":
+        return -1.0, 1.0
+    # No audio has 64 bits: such an array was widened from samples of 16 or 32.
+    widths = [8 * dtype.itemsize] if dtype.itemsize < 8 else [16, 32]
+    for full_scale in (2.0 ** (bits - 1) for bits in widths):
+        lowest = -full_scale if dtype.kind == "i" else 0.0
+        if lowest <= least and most < lowest + 2 * full_scale:
+            return lowest, full_scale
+    raise HowlkillError("y holds integers wider than 32 bits; pass floats with full scale at 1")
+
+
+def _with_channels(samples: NDArray) -> NDArray:
+    return samples[:, np.newaxis] if samples.ndim == 1 else samples

@@ -1,0 +1,1 @@
+"""Many files at once: finding them, running them on workers, and resuming."""

@@ -1,0 +1,53 @@
+"""Running jobs on a Dask cluster that shares this machine's file system."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from howlkill.batch.jobs import Job, Outcome, crashed, failure, run_job
+from howlkill.errors import HowlkillError
+
+CONNECT_S = 10
+
+
+def run_on_cluster(
+    jobs: Sequence[Job], address: str, threads: int, tell: Callable[[str], None]
+) -> Iterator[tuple[int, Outcome]]:
+    """Yield each job's index and outcome as it ends. Dask itself reruns the jobs of a worker that dies."""
+    try:
+        from distributed import Client, KilledWorker, as_completed
+    except ImportError:
+        raise HowlkillError("--scheduler needs Dask: pip install 'howlkill[cluster]'") from None
+
+    try:
+        client = Client(address, timeout=CONNECT_S, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise HowlkillError(f"{address}: cannot reach a Dask scheduler there ({error})") from None
+    with client:
+        if not client.nthreads():
+            tell(f"{address}: waiting for a worker to join")
+        futures = client.map(run_job, [_portable(job.on_threads(threads)) for job in jobs], pure=False)
+        indices = {future.key: index for index, future in enumerate(futures)}
+        pending = as_completed(futures, loop=client.loop, with_results=True, raise_errors=False)
+        del futures
+        for future, outcome in pending:
+            index = indices[future.key]
+            job = jobs[index]
+            if future.status == "cancelled":
+                raise HowlkillError(f"{address}: the scheduler went away; run the command again to resume")
+            if not isinstance(outcome, Outcome):
+                raised = outcome[1]
+                killed = isinstance(raised, KilledWorker)
+                outcome = crashed(job) if killed else failure(job.path, f"{job.path}: the cluster raised {raised!r}")
+            future.release()  # or Dask would make the result again when the worker that holds it dies
+            yield index, _as_named(outcome, job)
+
+
+def _portable(job: Job) -> Job:
+    """The workers have working directories of their own."""
+    output = job.output and job.output.absolute()
+    return replace(job, path=job.path.absolute(), output=output)
+
+
+def _as_named(outcome: Outcome, job: Job) -> Outcome:
+    output = outcome.result.output and str(job.output)
+    return outcome._replace(result=replace(outcome.result, path=str(job.path), output=output))

@@ -1,0 +1,78 @@
+"""Running jobs in worker processes on this machine."""
+
+import multiprocessing
+import signal
+import sys
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+
+from joblib.externals.loky import ProcessPoolExecutor, cpu_count
+
+from howlkill.batch.jobs import Job, Outcome, crashed, run_job
+from howlkill.blas import ONE_THREAD_ENVIRONMENT
+
+ATTEMPTS = 2
+IDLE_S = 10
+"""How long a worker waits for a job, and so how long it outlives a command that was killed."""
+
+
+def run_locally(jobs: Sequence[Job], cores: int | None) -> Iterator[tuple[int, Outcome]]:
+    """Yield each job's index and outcome as it ends, on `cores` threads in all.
+
+    Each worker is a pool of its own. In a shared one, such as `joblib.Parallel` makes, a crash would abort every
+    job in flight and not say which caused it.
+    """
+    cores = cores or cpu_count()
+    idle = [_new_worker() for _ in range(min(cores, len(jobs)))]
+    threads = cores // len(idle)
+    waiting = deque((index, 1) for index in range(len(jobs)))
+    running: dict[Future[Outcome], tuple[ProcessPoolExecutor, int, int]] = {}
+    ended: list[tuple[int, Outcome]] = []
+    try:
+        while True:
+            while idle and waiting:
+                worker, (index, attempt) = idle.pop(), waiting.popleft()
+                running[_submit(worker, jobs[index].on_threads(threads))] = worker, index, attempt
+            yield from ended  # only now, so that no worker waits on the caller
+            ended.clear()
+            if not running:
+                return
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                worker, index, attempt = running.pop(future)
+                if future.exception() is None:
+                    ended.append((index, future.result()))
+                else:
+                    worker.shutdown(kill_workers=True)
+                    worker = _new_worker()
+                    if attempt < ATTEMPTS:
+                        waiting.appendleft((index, attempt + 1))
+                    else:
+                        ended.append((index, crashed(jobs[index])))
+                idle.append(worker)
+    finally:
+        if running:
+            for child in multiprocessing.active_children():
+                child.terminate()
+        for worker in [*idle, *(worker for worker, _, _ in running.values())]:
+            worker.shutdown()
+
+
+def _new_worker() -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, timeout=IDLE_S, initializer=_prepare_worker, env=ONE_THREAD_ENVIRONMENT)
+
+
+def _prepare_worker() -> None:
+    # Ctrl-C reaches every process of the terminal, but only the command should act on it. When the command then
+    # ends its workers, an exception lets them delete their temporary files.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+
+
+def _submit(worker: ProcessPoolExecutor, job: Job) -> Future[Outcome]:
+    try:
+        return worker.submit(run_job, job)
+    except BrokenExecutor as error:  # it died between two jobs
+        future: Future[Outcome] = Future()
+        future.set_exception(error)
+        return future

@@ -1,0 +1,59 @@
+"""Running a list of jobs to the end, wherever they are to run."""
+
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from howlkill.batch.jobs import Job, Outcome, run_job
+from howlkill.batch.journal import append_record
+from howlkill.progress import Progress
+from howlkill.results import Result
+
+
+@dataclass(frozen=True)
+class Runner:
+    """Runs jobs on `cores` of this machine, or on the cluster of `scheduler`. `tell` takes news for the user."""
+
+    cores: int | None
+    scheduler: str | None
+    progress: Progress
+    tell: Callable[[str], None]
+
+    def run(self, jobs: Sequence[Job], folder: Path | None) -> list[Result]:
+        """The jobs' results, in their order. What is finished goes in the journal of `folder` at once."""
+        sizes = [_size(job.path) for job in jobs]
+        # The largest go first, so that no worker is left with a long file when the others have finished.
+        order = sorted(range(len(jobs)), key=lambda index: -sizes[index])
+        results: dict[int, Result] = {}
+        done, total = 0, sum(sizes)
+        with closing(self._outcomes([jobs[index] for index in order])) as outcomes:
+            for position, (result, record) in outcomes:
+                index = order[position]
+                output = jobs[index].output
+                if record and folder and output:
+                    append_record(folder, output.relative_to(folder).as_posix(), record)
+                results[index] = result
+                done += sizes[index]
+                self.progress(done / total)
+        return [results[index] for index in range(len(jobs))]
+
+    def _outcomes(self, jobs: Sequence[Job]) -> Generator[tuple[int, Outcome], None, None]:
+        if all(job.dry_run for job in jobs):
+            yield from enumerate(map(run_job, jobs))
+        elif self.scheduler:
+            from howlkill.batch.cluster import run_on_cluster
+
+            yield from run_on_cluster(jobs, self.scheduler, self.cores or 1, self.tell)
+        elif len(jobs) == 1:
+            yield 0, run_job(jobs[0].on_threads(self.cores), self.progress)
+        else:
+            from howlkill.batch.local import run_locally
+
+            yield from run_locally(jobs, self.cores)
+
+
+def _size(path: Path) -> int:
+    with suppress(OSError):
+        return path.stat().st_size + 1
+    return 1

@@ -1,0 +1,77 @@
+"""The `howlkill` command, which hands over to one of the others."""
+
+import io
+import os
+import signal
+import sys
+from collections.abc import Iterable
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from howlkill import __version__
+from howlkill.blas import ONE_THREAD_ENVIRONMENT
+from howlkill.cli.common import say, warn
+from howlkill.errors import HowlkillError
+
+EVERYDAY_COMMANDS = ("dehowl", "detect")
+RESEARCH_COMMANDS = ("simulate", "score", "decompose", "converge", "sweep")
+COMMANDS = (*EVERYDAY_COMMANDS, *RESEARCH_COMMANDS)
+
+
+def main() -> None:
+    command = sys.argv[1] if len(sys.argv) > 1 else None
+    if command in EVERYDAY_COMMANDS:
+        os.environ.update(ONE_THREAD_ENVIRONMENT)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # a file's name may hold any bytes
+    # As an exception, a polite kill deletes temporary files on its way out.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        # Setting up a command takes time, and shell loops pay it for every file.
+        build_app([command] if command in COMMANDS else COMMANDS)(prog_name="howlkill")
+    except HowlkillError as error:
+        warn(str(error))
+        sys.exit(1)
+    except MemoryError:
+        warn("out of memory")
+        sys.exit(1)
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def build_app(commands: Iterable[str] = COMMANDS) -> typer.Typer:
+    app = typer.Typer(
+        no_args_is_help=True,
+        rich_markup_mode="rich",
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["--help", "-h"]},
+    )
+    app.callback()(_howlkill)
+    for name in commands:
+        panel = "Everyday commands" if name in EVERYDAY_COMMANDS else "Research commands"
+        app.command(name, rich_help_panel=panel)(getattr(import_module(f"howlkill.cli.{name}"), name))
+    return app
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        say(f"howlkill {__version__}")
+        raise typer.Exit
+
+
+def _howlkill(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Remove acoustic feedback (howling) from recordings.
+
+    \b
+    Examples:
+      howlkill dehowl talk.wav fixed.wav      clean a recording
+      howlkill detect talk.wav                only say where the feedback is
+      howlkill dehowl --help                  see the ways to steer it
+    """

@@ -1,0 +1,208 @@
+"""`howlkill dehowl`."""
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from howlkill.batch.inputs import check_collisions, is_folder
+from howlkill.cli import options
+from howlkill.cli.common import Force, Quiet
+from howlkill.cli.options import MANY, RESEARCH, SEEING, STEERING, file_option, refuse, refuse_given
+from howlkill.cli.run import Run
+from howlkill.errors import HowlkillError
+from howlkill.event_lists import EventList
+from howlkill.events import Event
+from howlkill.method_names import METHOD_NAMES
+from howlkill.outputs import explaining_os_errors, is_standard_stream
+from howlkill.results import Result
+from howlkill.settings import Settings
+from howlkill.validation import DEFAULT_SETTINGS
+
+if TYPE_CHECKING:
+    from howlkill.lab.paper import PaperRecipe
+
+
+def _research(*names: str, metavar: str | None = None, help: str) -> Any:
+    return typer.Option(*names, metavar=metavar, rich_help_panel=RESEARCH, help=help)
+
+
+def dehowl(
+    paths: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="PATH",
+            readable=False,
+            help="IN OUT, where - is stdin or stdout. With -o DIR, any number of recordings and folders.",
+        ),
+    ],
+    force: Force = False,
+    quiet: Quiet = False,
+    plot: options.Plot = None,
+    removed: Annotated[
+        Path | None, file_option("--removed", "FILE", SEEING, "Write the sound that was taken out.")
+    ] = None,
+    as_json: options.Json = False,
+    events: Annotated[
+        Path | None,
+        file_option("--events", "FILE", STEERING, "Remove just what these Audacity labels, or this JSON, list."),
+    ] = None,
+    frequencies: options.Frequencies = None,
+    start: options.Start = None,
+    end: options.End = None,
+    keep: options.Keep = None,
+    sensitivity: options.Sensitivity = DEFAULT_SETTINGS.sensitivity,
+    max_reduction: Annotated[
+        float | None, typer.Option(metavar="DB", rich_help_panel=STEERING, help="Turn nothing down by more than this.")
+    ] = None,
+    folder: Annotated[
+        Path | None,
+        typer.Option(
+            "--output-dir", "-o", metavar="DIR", rich_help_panel=MANY, help="Put the outputs here. A rerun resumes."
+        ),
+    ] = None,
+    recursive: options.Recursive = False,
+    jobs: options.Jobs = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", rich_help_panel=MANY, help="Say what -o would do, and write nothing.")
+    ] = False,
+    report: options.Report = None,
+    scheduler: options.Scheduler = None,
+    method: Annotated[str | None, _research(metavar="NAME", help=f"The NMF method: {', '.join(METHOD_NAMES)}.")] = None,
+    log: Annotated[Path | None, file_option("--log", "FILE.csv", RESEARCH, "Write the cost at each iteration.")] = None,
+    paper: Annotated[
+        bool, _research("--paper", help="Run the published recipe, which has no detector and changes any recording.")
+    ] = False,
+    alpha_howl: Annotated[float | None, _research(metavar="ALPHA", help="With --paper, α of the howl's bases.")] = None,
+    alpha_other: Annotated[float | None, _research(metavar="ALPHA", help="With --paper, α of the other bases.")] = None,
+    components: Annotated[int | None, _research("-k", metavar="K", help="With --paper, the number of bases.")] = None,
+) -> None:
+    """Remove the feedback from recordings, and leave all else as it was.
+
+    \b
+    Examples:
+      howlkill dehowl talk.wav fixed.wav
+      howlkill dehowl talk.mp4 fixed.mp4 --plot talk.png --removed howl.wav
+      howlkill dehowl gig.flac fixed.flac --keep 1:20-1:45
+      howlkill dehowl talk.wav fixed.wav --frequency 2400 --start 12 --end 18
+      howlkill dehowl corpus -r -o cleaned --report corpus.csv
+
+    Times are seconds or h:mm:ss.
+    """
+    settings = options.make_settings(
+        frequencies,
+        start,
+        end,
+        keep,
+        sensitivity=sensitivity,
+        max_reduction_db=max_reduction,
+        method=method,
+        threads=jobs,
+    )
+    choosers = {"--frequency": frequencies, "--sensitivity": sensitivity != DEFAULT_SETTINGS.sensitivity}
+    if paper:
+        refuse_given({"--events": events, **choosers}, "cannot go with --paper, which has no detector")
+    else:
+        refuse_given({"--alpha-howl": alpha_howl, "--alpha-other": alpha_other, "-k": components}, "needs --paper")
+    if events is not None:
+        refuse_given(choosers, "cannot go with --events, which says exactly what to remove")
+    steering = Steering(
+        settings,
+        None if events is None else EventList(events),
+        _recipe(alpha_howl=alpha_howl, alpha_other=alpha_other, n_components=components, method=method)
+        if paper
+        else None,
+    )
+    run = Run(
+        force=force,
+        quiet=quiet,
+        as_json=as_json,
+        report=None if dry_run else report,
+        recursive=recursive,
+        cores=jobs,
+        scheduler=scheduler,
+    )
+    if folder is not None:
+        refuse_given({"--plot": plot, "--removed": removed, "--log": log}, "is for one recording: dehowl IN OUT")
+        _clean_into(folder, paths, steering, run, dry_run=dry_run)
+        return
+
+    refuse_given({"--dry-run": dry_run, "--recursive": recursive, "--scheduler": scheduler}, "needs -o DIR")
+    if len(paths) != 2 or is_folder(paths[0]):
+        refuse("give a recording and its output (dehowl IN OUT), or a folder for the outputs (dehowl IN... -o DIR)")
+    path, output = paths
+    if as_json and is_standard_stream(output):
+        refuse("--json and the audio cannot both go to stdout")
+
+    def work(**manner: Any) -> Result:
+        from howlkill.pipeline import dehowl_file
+
+        its_settings, listed_suspects = steering.for_recording(path, alone=True)
+        result = dehowl_file(
+            path, output, its_settings, removed=removed, plot=plot, log=log, paper=steering.paper, **manner
+        )
+        return replace(result, suspects=result.suspects + listed_suspects)
+
+    run.one(work, [path, *steering.files], [removed, plot, log], output)
+
+
+@dataclass(frozen=True)
+class Steering:
+    """All that the user said about what to remove, and how."""
+
+    settings: Settings
+    listed: EventList | None
+    paper: "PaperRecipe | None"
+
+    @property
+    def files(self) -> list[Path]:
+        return [] if self.listed is None else [self.listed.path]
+
+    def for_recording(self, path: Path, *, alone: bool) -> tuple[Settings, tuple[Event, ...]]:
+        """Its settings, and the suspects that are listed for it."""
+        if self.listed is None:
+            return self.settings, ()
+        findings = self.listed.for_recording(path, alone=alone)
+        return replace(self.settings, events=findings.events), findings.suspects
+
+
+def _recipe(**fields: Any) -> "PaperRecipe":
+    from howlkill.lab.paper import PaperRecipe
+
+    try:
+        return PaperRecipe(**{name: value for name, value in fields.items() if value is not None})
+    except HowlkillError as error:
+        refuse(str(error))
+
+
+def _clean_into(folder: Path, paths: list[Path], steering: Steering, run: Run, *, dry_run: bool) -> None:
+    from howlkill.batch.jobs import Job
+    from howlkill.batch.journal import read_journal
+
+    if (os.path.lexists(folder) and not is_folder(folder)) or is_standard_stream(folder):
+        refuse(f"{folder}: is not a folder; to name the output itself, leave out -o: dehowl IN OUT")
+    records = read_journal(folder)
+    inputs = run.gather(paths, folder, records)
+    alone = len(inputs.files) == 1
+    if steering.listed and not steering.listed.is_json and not alone:
+        refuse(f"{steering.listed.path}: labels are for one recording; for several, give --events the JSON of detect")
+    try:
+        check_collisions(inputs.files, folder)
+    except HowlkillError as error:
+        refuse(str(error))
+
+    jobs = []
+    for path, name in inputs.files:
+        try:
+            settings, _ = steering.for_recording(path, alone=alone)
+        except HowlkillError as error:
+            inputs.failures.append(Result(str(path), "failed", error=str(error)))
+        else:
+            record = records.get(name.as_posix())
+            jobs.append(Job(path, settings, folder / name, record, steering.paper, run.force, dry_run))
+    if not dry_run:
+        with explaining_os_errors(folder, "write"):
+            folder.mkdir(parents=True, exist_ok=True)
+    run.many(jobs, inputs.failures, [*(path for path, _ in inputs.files), *steering.files], folder)

@@ -1,0 +1,68 @@
+"""`howlkill detect`."""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from howlkill.batch.inputs import is_folder
+from howlkill.cli import options
+from howlkill.cli.common import Force, Quiet
+from howlkill.cli.run import Run
+from howlkill.validation import DEFAULT_SETTINGS
+
+FEEDBACK_FOUND = 3
+
+
+def detect(
+    paths: Annotated[
+        list[Path], typer.Argument(metavar="IN", readable=False, help="Recordings or folders, or - for stdin.")
+    ],
+    check: Annotated[bool, typer.Option("--check", help="Exit with 3 if there is feedback, for CI.")] = False,
+    force: Force = False,
+    quiet: Quiet = False,
+    plot: options.Plot = None,
+    labels: Annotated[
+        Path | None,
+        options.file_option("--labels", "FILE.txt", options.SEEING, "Write Audacity labels, for dehowl --events."),
+    ] = None,
+    as_json: options.Json = False,
+    frequencies: options.Frequencies = None,
+    start: options.Start = None,
+    end: options.End = None,
+    keep: options.Keep = None,
+    sensitivity: options.Sensitivity = DEFAULT_SETTINGS.sensitivity,
+    recursive: options.Recursive = False,
+    jobs: options.Jobs = None,
+    report: options.Report = None,
+    scheduler: options.Scheduler = None,
+) -> None:
+    """Say where the feedback is, and change nothing.
+
+    \b
+    Examples:
+      howlkill detect talk.wav --plot talk.png
+      howlkill detect talk.wav --labels talk.txt
+      howlkill detect corpus -r --check --report corpus.csv
+
+    Times are seconds or h:mm:ss.
+    """
+    settings = options.make_settings(frequencies, start, end, keep, sensitivity=sensitivity, threads=jobs)
+    run = Run(
+        force=force, quiet=quiet, as_json=as_json, report=report, recursive=recursive, cores=jobs, scheduler=scheduler
+    )
+    if len(paths) > 1 or is_folder(paths[0]) or scheduler is not None:
+        from howlkill.batch.jobs import Job
+
+        options.refuse_given({"--plot": plot, "--labels": labels}, "is for one recording, on this machine")
+        inputs = run.gather(paths)
+        files = list(dict.fromkeys(file for file, _ in inputs.files))
+        results = run.many([Job(file, settings) for file in files], inputs.failures, files, None)
+    else:
+        from howlkill.pipeline import detect_file
+
+        work = partial(detect_file, paths[0], settings, labels=labels, plot=plot)
+        results = run.one(work, paths, [labels, plot], None)
+    if check and any(result.events for result in results):
+        raise typer.Exit(FEEDBACK_FOUND)

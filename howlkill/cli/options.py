@@ -1,0 +1,99 @@
+"""The options that `dehowl` and `detect` share, and how they become Settings."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, NoReturn
+
+import typer
+
+from howlkill.cli.common import time_option, warn
+from howlkill.errors import HowlkillError
+from howlkill.settings import Settings
+from howlkill.times import parse_span
+from howlkill.validation import check_settings
+
+SEEING, STEERING, MANY, RESEARCH = "Seeing what it did", "Steering", "Many files", "Research"
+
+_OPTION_OF = {
+    "sensitivity": "--sensitivity",
+    "frequencies_hz": "--frequency",
+    "start_s": "--start",
+    "end_s": "--end",
+    "max_reduction_db": "--max-reduction",
+    "method": "--method",
+}
+
+
+def file_option(name: str, metavar: str, panel: str, help: str) -> Any:
+    return typer.Option(name, metavar=metavar, rich_help_panel=panel, help=help, readable=False)
+
+
+Json = Annotated[bool, typer.Option("--json", rich_help_panel=SEEING, help="Print the findings as one JSON document.")]
+Plot = Annotated[
+    Path | None,
+    file_option("--plot", "FILE.png", SEEING, "Draw spectrograms before and after, with what was found marked."),
+]
+Report = Annotated[Path | None, file_option("--report", "FILE.csv", MANY, "Write a table with a row for each file.")]
+
+Frequencies = Annotated[
+    list[float] | None,
+    typer.Option(
+        "--frequency",
+        metavar="HZ",
+        rich_help_panel=STEERING,
+        help="Take the tone near this frequency, and nothing else, for feedback. Repeatable.",
+    ),
+]
+Start = Annotated[float | None, time_option("--start", rich_help_panel=STEERING, help="Leave all before this time.")]
+End = Annotated[float | None, time_option("--end", rich_help_panel=STEERING, help="Leave all after this time.")]
+Keep = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--keep", metavar="SPAN", rich_help_panel=STEERING, help="Leave a span, such as 1:20-1:45. Repeatable."
+    ),
+]
+Sensitivity = Annotated[
+    float,
+    typer.Option(metavar="0..1", rich_help_panel=STEERING, help="From only the surest feedback to the suspects too."),
+]
+
+Recursive = Annotated[bool, typer.Option("--recursive", "-r", rich_help_panel=MANY, help="Look inside subfolders too.")]
+Jobs = Annotated[
+    int | None,
+    typer.Option("--jobs", "-j", min=1, metavar="N", rich_help_panel=MANY, help="Use this many cores, not all."),
+]
+Scheduler = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", rich_help_panel=MANY, help="Run on a Dask cluster that shares the file system."),
+]
+
+
+def refuse(reason: str) -> NoReturn:
+    """End with a usage error, in one line."""
+    warn(reason)
+    raise typer.Exit(2)
+
+
+def refuse_given(options: Mapping[str, object], reason: str) -> None:
+    """Refuse the first of `options` that the user gave, rather than ignore it."""
+    for name, value in options.items():
+        if value is not None and value is not False:
+            refuse(f"{name} {reason}")
+
+
+def make_settings(
+    frequencies: list[float] | None, start: float | None, end: float | None, keep: list[str] | None, **others: Any
+) -> Settings:
+    """`others` are fields of Settings, with None for the default."""
+    try:
+        keep_s = tuple(map(parse_span, keep or ()))
+    except HowlkillError as error:
+        refuse(f"--keep: {error}")
+    given = {"frequencies_hz": tuple(frequencies or ()), "start_s": start, "end_s": end, "keep_s": keep_s, **others}
+    settings = Settings(**{name: value for name, value in given.items() if value is not None})
+    try:
+        check_settings(settings)
+    except HowlkillError as error:
+        refuse(re.sub(r"\w+", lambda word: _OPTION_OF.get(word[0], word[0]), str(error)))
+    return settings

@@ -1,0 +1,99 @@
+"""One run of `dehowl` or `detect`, over one recording or many, from checking its outputs to its exit code."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import typer
+
+from howlkill.batch.inputs import Inputs, find_inputs
+from howlkill.cli.common import progress_bar, say, warn
+from howlkill.cli.options import refuse
+from howlkill.cli.summary import account, count
+from howlkill.errors import HowlkillError
+from howlkill.outputs import is_standard_stream
+from howlkill.report import is_report, json_document, write_report
+from howlkill.results import Result
+from howlkill.validation import check_outputs
+
+if TYPE_CHECKING:
+    from howlkill.batch.jobs import Job
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    force: bool
+    quiet: bool
+    as_json: bool
+    report: Path | None
+    recursive: bool
+    cores: int | None
+    scheduler: str | None
+
+    def one(
+        self, work: Callable[..., Result], inputs: Sequence[Path], extras: Sequence[Path | None], main: Path | None
+    ) -> list[Result]:
+        """Call `work` on the first of `inputs`. A failure is a result too, which the JSON and the report list."""
+        path = inputs[0]
+        check_outputs([self.report], overwrite=self.force, inputs=inputs)
+        try:
+            check_outputs([*extras, self.report], main=main, overwrite=self.force, inputs=inputs)
+            with progress_bar(path.name, quiet=self.quiet) as progress:
+                result = work(overwrite=self.force, progress=progress)
+        except HowlkillError as error:
+            result = Result(str(path), "failed", error=str(error))
+        return self._conclude([result], many=False, overwrite_report=self.force)
+
+    def gather(self, paths: Sequence[Path], folder: Path | None = None, written: Collection[str] = ()) -> Inputs:
+        """Find the recordings, and say what was passed over."""
+        if any(map(is_standard_stream, paths)):
+            refuse("- (stdin) can only be the one input, and not with -o or --scheduler")
+        inputs = find_inputs(paths, recursive=self.recursive, folder=folder, written=written)
+        passed_over = [
+            (inputs.subfolders, "subfolder", "(add -r to look inside)"),
+            (inputs.other_files, "file", "not named as audio or video"),
+            (inputs.outputs, "output", "of an earlier run"),
+        ]
+        remark = " and ".join(f"{count(number, noun)} {why}" for number, noun, why in passed_over if number)
+        if not inputs.files and not inputs.failures:
+            raise HowlkillError(f"{paths[0]}: no recordings found{remark and '; passed over '}{remark}")
+        if remark and not self.quiet:
+            warn(f"passed over {remark}")
+        return inputs
+
+    def many(
+        self, jobs: Sequence["Job"], failures: Sequence[Result], inputs: Sequence[Path], folder: Path | None
+    ) -> list[Result]:
+        """Run `jobs`. `failures` are the files that failed before they could become one."""
+        from howlkill.batch.runner import Runner
+
+        # A run that resumes brings its own report up to date.
+        overwrite_report = self.force or bool(folder and self.report and is_report(self.report))
+        check_outputs([self.report], overwrite=overwrite_report, inputs=inputs)
+        with progress_bar(count(len(jobs), "file"), quiet=self.quiet) as progress:
+            results = Runner(self.cores, self.scheduler, progress, warn).run(jobs, folder)
+        return self._conclude([*results, *failures], many=True, overwrite_report=overwrite_report)
+
+    def _conclude(self, results: list[Result], *, many: bool, overwrite_report: bool) -> list[Result]:
+        if self.report is not None:
+            write_report(self.report, results, overwrite=overwrite_report)
+        if self.as_json:
+            print(json_document(results), flush=True)
+        elif not self.quiet:
+            audio_on_stdout = any(result.output and is_standard_stream(result.output) for result in results)
+            for line in account(results, many=many):
+                say(line, stderr=audio_on_stdout)
+        for result in results:
+            for note in result.notes:
+                warn(_naming(result, note))
+        failures = [result for result in results if result.error]
+        for result in failures:
+            warn(_naming(result, str(result.error)) if many else str(result.error))
+        if failures:
+            raise typer.Exit(1)
+        return results
+
+
+def _naming(result: Result, message: str) -> str:
+    return message if result.path in message else f"{result.path}: {message}"

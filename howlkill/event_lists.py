@@ -1,0 +1,81 @@
+"""Reading a user's list of what to remove: Audacity labels, or the JSON that the commands print."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from howlkill.errors import HowlkillError
+from howlkill.events import Event, Findings
+from howlkill.labels import parse_labels, with_search_range
+from howlkill.outputs import StrPath, explaining_os_errors
+from howlkill.report import JSON_VERSION, event_from_json
+
+MAX_BYTES = 256 << 20
+
+
+class EventList:
+    """The findings that a file lists, by recording. Labels name no recording."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with explaining_os_errors(path, "read"), path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+        try:
+            if len(data) > MAX_BYTES:
+                raise HowlkillError(f"is too large for a list of events (the limit is {MAX_BYTES >> 20} MiB)")
+            text = data.decode(json.detect_encoding(data), errors="replace")
+            self.is_json = text.lstrip().startswith(("{", "["))
+            self._by_recording = _parse_json(text) if self.is_json else {"": parse_labels(text)}
+        except HowlkillError as error:
+            raise HowlkillError(f"{path}: {error}") from None
+
+    def for_recording(self, recording: StrPath, *, alone: bool) -> Findings:
+        """What is listed for `recording`. When it is cleaned `alone`, a list for one recording may call it anything."""
+        if alone and len(self._by_recording) == 1:
+            (findings,) = self._by_recording.values()
+        else:
+            findings = self._by_recording.get(os.path.realpath(recording))
+        if findings is None:
+            raise HowlkillError(f"{recording}: {self.path} has no findings for this recording")
+        return findings
+
+
+def _parse_json(text: str) -> dict[str, Findings | None]:
+    """The findings by real path, with None for a recording that was not analysed."""
+    try:
+        document = json.loads(text)
+    except json.JSONDecodeError as error:
+        raise HowlkillError(f"line {error.lineno}: not valid JSON: {error.msg}") from None
+    except (RecursionError, ValueError):
+        document = None
+    if not isinstance(document, dict) or not isinstance(document.get("files"), list):
+        raise HowlkillError('is not what --json prints: it has no list of "files"')
+    if document.get("version") != JSON_VERSION:
+        raise HowlkillError(f"has version {document.get('version')!r}, and only version {JSON_VERSION} can be read")
+
+    by_recording: dict[str, Findings | None] = {}
+    for index, entry in enumerate(document["files"]):
+        if not isinstance(entry, dict) or "events" not in entry:
+            raise HowlkillError(f'files[{index}] has no "events"')
+        events, suspects = (
+            _parse_events(entry.get(key, []), f"files[{index}].{key}") for key in ("events", "suspects")
+        )
+        path = os.path.realpath(str(entry.get("path", "")).replace("\0", ""))
+        if path in by_recording:
+            raise HowlkillError(f"files[{index}] lists a recording for the second time")
+        analysed = events or entry.get("status") not in ("failed", "planned")
+        by_recording[path] = Findings(events, suspects) if analysed else None
+    return by_recording
+
+
+def _parse_events(entries: Any, place: str) -> tuple[Event, ...]:
+    if not isinstance(entries, list):
+        raise HowlkillError(f"{place} must be a list")
+    events = []
+    for index, entry in enumerate(entries):
+        try:
+            events.append(with_search_range(event_from_json(entry)))
+        except HowlkillError as error:
+            raise HowlkillError(f"{place}[{index}]: {error}") from None
+    return tuple(sorted(events, key=lambda event: event.start_s))

@@ -1,0 +1,134 @@
+"""Audacity label files: a line `start end text` for each label, and optionally `\\ low high` under it."""
+
+import math
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from howlkill.errors import HowlkillError
+from howlkill.events import Event, Findings
+from howlkill.outputs import StrPath, replacing
+from howlkill.results import numbered
+from howlkill.times import parse_time
+
+APPROXIMATE = 1.06
+"""A frequency given without a range is looked for within this ratio of it: a semitone."""
+
+_FREQUENCY = re.compile(r"(\d[\d.,]*)\s*(k?)Hz\b", re.IGNORECASE)
+_CHANNELS = re.compile(r"\bchannels?\s+(\d{1,4}(?:\s*(?:\+|,|and)\s*\d{1,4}\b(?![\d.,]*\s*k?Hz))*)", re.IGNORECASE)
+_TRACK = re.compile(r"\btrack\s+(\d{1,4})", re.IGNORECASE)
+_SUSPECT = re.compile(r"suspect\b", re.IGNORECASE)
+
+
+def write_labels(path: StrPath, findings: Findings, *, overwrite: bool) -> None:
+    text = "".join(_label(mark.kind, mark.event) for mark in numbered(findings.events, findings.suspects))
+    with replacing(path, overwrite=overwrite) as temporary:
+        temporary.write_text(text, encoding="utf-8")
+
+
+def _label(kind: str, event: Event) -> str:
+    # The text repeats the frequency because Audacity drops the ranges on export unless told otherwise.
+    text = f"{kind} {event.frequency_hz:.1f} Hz"
+    if event.channels:
+        text += ", channel " + "+".join(str(channel + 1) for channel in event.channels)
+    if event.stream:
+        text += f", track {event.stream + 1}"
+    high_hz = event.high_hz if math.isfinite(event.high_hz) else -1
+    return f"{event.start_s:.6f}\t{event.end_s:.6f}\t{text}\n\\\t{event.low_hz:.6f}\t{high_hz:.6f}\n"
+
+
+def parse_labels(text: str) -> Findings:
+    """The labels as events, apart from those whose text starts with "suspect". Errors name the line."""
+    labels: list[tuple[bool, Event]] = []
+    awaiting_range = False
+    for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
+        # Editors turn tabs into spaces, and spreadsheets add quotes.
+        fields = line.replace('"', " ").split(maxsplit=2)
+        with _naming_line(number):
+            if not fields:
+                continue
+            if fields[0] != "\\":
+                labels.append(_parse_label(*fields))
+            elif awaiting_range:
+                labels[-1] = labels[-1][0], _with_range(labels[-1][1], *fields[1:])
+            else:
+                raise HowlkillError("this frequency range has no label; to drop a label, delete both of its lines")
+            awaiting_range = fields[0] != "\\"
+    labels.sort(key=lambda label: label[1].start_s)
+    return Findings(
+        events=tuple(with_search_range(event) for suspect, event in labels if not suspect),
+        suspects=tuple(with_search_range(event) for suspect, event in labels if suspect),
+    )
+
+
+def with_search_range(event: Event) -> Event:
+    """Turn a frequency that has no range, and so may be approximate, into a range to find the tone in."""
+    if not event.frequency_hz or event.low_hz or math.isfinite(event.high_hz):
+        return event
+    near_hz = event.frequency_hz
+    return replace(event, frequency_hz=0.0, low_hz=near_hz / APPROXIMATE, high_hz=near_hz * APPROXIMATE)
+
+
+@contextmanager
+def _naming_line(number: int) -> Iterator[None]:
+    try:
+        yield
+    except HowlkillError as error:
+        raise HowlkillError(f"line {number}: {error}") from None
+
+
+def _parse_label(start: str, end: str = "", text: str = "") -> tuple[bool, Event]:
+    start_s, end_s = _parse_seconds(start), _parse_seconds(end or start)
+    if end_s < start_s:
+        raise HowlkillError("the label ends before it starts")
+    if end_s == start_s:
+        raise HowlkillError("the label is a point; give it a start and an end, around the feedback")
+    frequency, channels, track = (pattern.search(text[:500]) for pattern in (_FREQUENCY, _CHANNELS, _TRACK))
+    event = Event(
+        start_s=start_s,
+        end_s=end_s,
+        frequency_hz=_parse_number(frequency[1]) * (1000 if frequency[2] else 1) if frequency else 0.0,
+        low_hz=0.0,
+        high_hz=math.inf,
+        channels=tuple(map(_from_one, re.findall(r"\d+", channels[1]))) if channels else (),
+        stream=_from_one(track[1]) if track else 0,
+    )
+    return bool(_SUSPECT.match(text)), event
+
+
+def _with_range(event: Event, low: str = "", high: str = "") -> Event:
+    if not high:
+        raise HowlkillError("a frequency range needs a low and a high frequency")
+    low_hz, high_hz = _parse_number(low), _parse_number(high)
+    low_hz, high_hz = max(low_hz, 0.0), high_hz if high_hz >= 0 else math.inf  # Audacity writes -1 for "no bound"
+    if high_hz < low_hz:
+        raise HowlkillError("the frequency range ends below its start")
+    named_inside = low_hz <= event.frequency_hz <= high_hz  # if not, the range was redrawn and the text is stale
+    if low_hz == high_hz and not named_inside:  # a click in the spectrogram
+        return replace(event, frequency_hz=low_hz)
+    return replace(event, frequency_hz=event.frequency_hz if named_inside else 0.0, low_hz=low_hz, high_hz=high_hz)
+
+
+def _parse_seconds(text: str) -> float:
+    return parse_time(text[:30].replace(",", ".")) if ":" in text else max(_parse_number(text), 0.0)
+
+
+def _parse_number(text: str) -> float:
+    """A number with a decimal point or, as some locales save it, a decimal comma."""
+    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
+        readings = f"{text.replace(',', '')} or {text.replace(',', '.')}"
+        raise HowlkillError(f"{text!r} could mean {readings}; write one of those")
+    try:
+        number = float(text.replace(",", "."))
+    except ValueError:
+        number = math.nan
+    if not math.isfinite(number):
+        raise HowlkillError(f"{text[:30]!r} is not a number; a label is its start, end and text, with tabs between")
+    return number
+
+
+def _from_one(text: str) -> int:
+    if int(text) == 0:
+        raise HowlkillError("channels and tracks in labels count from 1")
+    return int(text) - 1

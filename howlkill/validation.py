@@ -1,0 +1,85 @@
+"""Checks on what callers ask for, made before any work. Each error begins with the argument or file at fault."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from itertools import combinations
+from numbers import Integral, Real
+
+from howlkill.errors import HowlkillError
+from howlkill.events import Event
+from howlkill.method_names import METHOD_NAMES
+from howlkill.outputs import StrPath, check_output, is_standard_stream, same_file
+from howlkill.settings import Settings
+
+DEFAULT_SETTINGS = Settings()
+
+
+def check_settings(settings: Settings) -> None:
+    if not isinstance(settings, Settings):
+        raise HowlkillError(f"settings must be a howlkill.Settings, not {type(settings).__name__}")
+    _number("sensitivity", settings.sensitivity, "from 0 to 1", lambda value: 0 <= value <= 1)
+    _number("max_reduction_db", settings.max_reduction_db, "above 0 dB", lambda value: value > 0)
+    _span("start_s", settings.start_s, "end_s", settings.end_s)
+    for frequency_hz in _sequence("frequencies_hz", settings.frequencies_hz):
+        _number("frequencies_hz", frequency_hz, "above 0 Hz", lambda value: 0 < value < math.inf)
+    for span in _sequence("keep_s", settings.keep_s):
+        if not isinstance(span, Sequence) or len(span) != 2:
+            raise HowlkillError(f"keep_s must hold (start, end) pairs, not {span!r}")
+        _span("keep_s start", span[0], "keep_s end", span[1])
+    if settings.method not in METHOD_NAMES:
+        raise HowlkillError(f"method must be one of {', '.join(METHOD_NAMES)}, not {settings.method!r}")
+    if settings.threads is not None:
+        _whole_number("threads", settings.threads, least=1)
+    if settings.events is not None:
+        if settings.frequencies_hz:
+            raise HowlkillError("frequencies_hz cannot be combined with events: each says exactly what to remove")
+        for index, event in enumerate(_sequence("events", settings.events)):
+            check_event(event, f"events[{index}].")
+
+
+def check_event(event: Event, prefix: str = "") -> None:
+    if not isinstance(event, Event):
+        raise HowlkillError(f"events must hold howlkill.Event objects, not {type(event).__name__}")
+    _span(f"{prefix}start_s", event.start_s, f"{prefix}end_s", event.end_s)
+    for name in ("frequency_hz", "low_hz"):
+        _number(prefix + name, getattr(event, name), "0 Hz or more", lambda value: 0 <= value < math.inf)
+    _number(f"{prefix}high_hz", event.high_hz, "at least low_hz", lambda value: value >= event.low_hz)
+    _number(f"{prefix}confidence", event.confidence, "from 0 to 1", lambda value: 0 <= value <= 1)
+    _whole_number(f"{prefix}stream", event.stream, least=0)
+    for channel in _sequence(f"{prefix}channels", event.channels):
+        _whole_number(f"{prefix}channels", channel, least=0)
+
+
+def check_outputs(
+    extras: Iterable[StrPath | None], *, main: StrPath | None = None, overwrite: bool, inputs: Sequence[StrPath]
+) -> None:
+    """Refuse outputs that would destroy a file or each other. Only the main one may be stdout."""
+    outputs = [path for path in extras if path is not None]
+    if any(map(is_standard_stream, outputs)):
+        raise HowlkillError("-: only the cleaned recording can go to stdout; give the other outputs file names")
+    outputs = outputs if main is None else [main, *outputs]
+    for first, second in combinations(outputs, 2):
+        if same_file(first, second):
+            raise HowlkillError(f"{second}: is named for two outputs")
+    for path in outputs:
+        check_output(path, overwrite=overwrite, inputs=inputs)
+
+
+def _number(name: str, value: float, wanted: str, accept: Callable[[float], bool]) -> None:
+    if isinstance(value, bool) or not isinstance(value, Real) or not accept(value):
+        raise HowlkillError(f"{name} must be {wanted}, not {value!r}")
+
+
+def _whole_number(name: str, value: int, *, least: int) -> None:
+    _number(name, value, f"a whole number from {least} up", lambda _: isinstance(value, Integral) and value >= least)
+
+
+def _span(start_name: str, start_s: float, end_name: str, end_s: float) -> None:
+    _number(start_name, start_s, "0 s or more", lambda value: 0 <= value < math.inf)
+    _number(end_name, end_s, f"after {start_name} ({start_s:g} s)", lambda value: value > start_s)
+
+
+def _sequence(name: str, value: object) -> Sequence:
+    if not isinstance(value, tuple | list):
+        raise HowlkillError(f"{name} must be a tuple or list, not {value!r}")
+    return value
