@@ -1,12 +1,15 @@
 """Checks on what `factorize` is given. Each error names the argument."""
 
+import math
+from dataclasses import replace
+from functools import partial
 from numbers import Integral
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from howlkill.errors import HowlkillError
-from howlkill.nmf.divergences import Matrix
+from howlkill.nmf.divergences import Matrix, student_t
 from howlkill.nmf.methods import Method
 from howlkill.nmf.priors import L1, Dirichlet
 
@@ -19,7 +22,7 @@ def whole_number(name: str, value: object, least: int) -> int:
     return int(value)
 
 
-def non_negative_matrix(name: str, values: ArrayLike) -> NDArray[np.floating]:
+def non_negative_matrix(name: str, values: ArrayLike) -> Matrix:
     matrix = np.asarray(values)
     if matrix.dtype.kind not in "buif":
         raise HowlkillError(f"{name} must hold real numbers, not {matrix.dtype} (of a spectrogram, pass the magnitude)")
@@ -28,6 +31,21 @@ def non_negative_matrix(name: str, values: ArrayLike) -> NDArray[np.floating]:
     if not 0 <= float(matrix.min()) <= float(matrix.max()) <= float(np.finfo(np.float32).max):
         raise HowlkillError(f"{name} must be non-negative, and finite in single precision")
     return matrix.astype(np.float32, copy=False)
+
+
+def given_weights(weights: ArrayLike, shape: tuple[int, ...]) -> Matrix:
+    matrix = non_negative_matrix("weights", weights)
+    if matrix.shape != shape:
+        raise HowlkillError(f"weights has shape {matrix.shape}, but X has {shape}")
+    return matrix
+
+
+def with_nu(method: Method, nu: float) -> Method:
+    if method.divergence is not student_t:
+        raise HowlkillError("nu is only for the method student-t")
+    if not 0 < nu < math.inf:
+        raise HowlkillError(f"nu must be above 0 and finite, not {nu}")
+    return replace(method, divergence=partial(student_t, nu=float(nu)))
 
 
 def given_start(

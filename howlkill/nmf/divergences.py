@@ -1,6 +1,6 @@
 """How far a model V is from data X, and which way each cell pulls.
 
-Each function takes one tile of X, the same tile of V and two spare tiles. It overwrites all but X, because at this
+Each function takes one tile of X, the same tile of V and three spare tiles. It overwrites all but X, because at this
 size allocating costs as much as computing. It returns the two positive parts of the gradient, `down` − `up`, and the
 cost, for which it calls `total` (the weighted sum of a tile, or of the product of two). Without `total` the cost is 0.
 """
@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 
 Matrix = NDArray[np.float32]
 Total = Callable[..., float]
+
+DEFAULT_NU = 2.0
 
 
 class Terms(NamedTuple):
@@ -54,29 +56,31 @@ def itakura_saito(X: Matrix, V: Matrix, spare: Matrix, total: Total | None) -> T
 
 
 def cauchy(X: Matrix, V: Matrix, spare: Matrix, total: Total | None) -> Terms:
-    """log(X / V) + 1.5 log(C / 3X²) with C = 2X² + V², split as Takamune et al. propose: V / C − X² / VC."""
-    _, down, cost = _cauchy_parts(X, V, spare, total, up=False)
-    return Terms(np.multiply(spare[0], down, out=spare[0]), down, cost)
+    """log(X / V) + 1.5 log(C / 3X²) with C = 2X² + V², split as Takamune et al. propose: 3V / C − 3X² / VC."""
+    squared, down, cost = _cauchy_parts(X, V, spare, total)
+    return Terms(np.multiply(squared, down, out=squared), down, cost)
 
 
 def cauchy_conventional(X: Matrix, V: Matrix, spare: Matrix, total: Total | None) -> Terms:
     """The same cost, split as Liutkus et al. do: 3V / C − 1 / V."""
-    return _cauchy_parts(X, V, spare, total, up=True)
+    _, down, cost = _cauchy_parts(X, V, spare, total)
+    return Terms(np.divide(1, V, out=V), down, cost)
 
 
-def _cauchy_parts(X: Matrix, V: Matrix, spare: Matrix, total: Total | None, up: bool) -> Terms:
-    # Written in r = X / V, which stays in range where V C would underflow: C = V² (2r² + 1).
-    squared = np.square(np.divide(X, V, out=spare[0]), out=spare[0])
-    spread = np.multiply(squared, 2 / 3, out=spare[1])
-    spread += 1 / 3
-    down = np.divide(1, np.multiply(V, spread, out=spare[2]), out=spare[2])
-    cost = 0.0
+def _cauchy_parts(X: Matrix, V: Matrix, spare: Matrix, total: Total | None) -> tuple[Matrix, Matrix, float]:
+    """r², 3V / C and the cost. Written in r = X / V, which stays in range where VC would underflow."""
+    ratio = np.divide(X, V, out=spare[0])
+    cost = -2 * total(np.log(ratio, out=spare[1])) if total else 0.0
+    squared = np.square(ratio, out=ratio)
+    spread = np.add(squared, 0.5, out=spare[1])
+    spread *= 2 / 3  # C / 3V²
     if total:
-        cost = 1.5 * total(np.log(spread, out=spread)) - total(np.log(squared, out=spread))
-    return Terms(np.divide(1, V, out=V) if up else V, down, cost)
+        cost += 1.5 * total(np.log(spread, out=spare[2]))
+    spread *= V
+    return squared, np.divide(1, spread, out=spread), cost
 
 
-def student_t(X: Matrix, V: Matrix, spare: Matrix, total: Total | None, nu: float = 2.0) -> Terms:
+def student_t(X: Matrix, V: Matrix, spare: Matrix, total: Total | None, nu: float = DEFAULT_NU) -> Terms:
     """log(V / X) + (1 + ν/2) log((ν + 2X / V) / (ν + 2)): the negative log-likelihood, less its value at V = X."""
     inverse = np.divide(1, V, out=V)
     ratio = np.multiply(X, inverse, out=spare[0])

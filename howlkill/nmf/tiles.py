@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from howlkill.nmf.divergences import Divergence, Matrix
+from howlkill.nmf.divergences import Divergence, Matrix, Terms, euclidean
 
 EPSILON = 1e-12  # added to X and to V, at a level where X has a mean near 1, so that no cost is infinite
 THREADED_CELLS = 500_000
-TILE_CELLS = 65_536
+TILE_CELLS = 262_144
 
 
 class Workers(NamedTuple):
@@ -50,39 +50,53 @@ class Tiles:
     """X ≈ left @ right.T, seen from `left`. The update of H is that of W on the transpose."""
 
     def __init__(self, X: Matrix, weights: Matrix | None, rank: int, divergence: Divergence, workers: Workers) -> None:
-        self.X, self.weights, self.divergence, self.workers = X, weights, divergence, workers
+        self.X, self.divergence, self.workers = np.ascontiguousarray(X), divergence, workers
+        self.weights = None if weights is None else np.ascontiguousarray(weights)
         # Each tile's products repack all of `right`, which only pays off over enough rows.
         count = -(-len(X) // max(TILE_CELLS // X.shape[1], min(rank, 256), 16))
         height = -(-len(X) // (count + count % 2 if count > 1 else 1))
         self.rows = [slice(first, first + height) for first in range(0, len(X), height)]
         self.buffers = np.empty((min(workers.size, len(self.rows)), 4, height, X.shape[1]), np.float32)
 
+    @property
+    def least_squares(self) -> bool:
+        """Whether the gradient is linear in `left`, so that only the cost needs V."""
+        return self.divergence is euclidean and self.weights is None
+
     def gradient(self, left: Matrix, right: Matrix, with_cost: bool) -> Gradient:
         up, down, costs = np.empty_like(left), np.empty_like(left), np.zeros(len(self.rows))
         across = np.ascontiguousarray(right.T)
+        gram = across @ right if self.least_squares else None
         waiting = iter(enumerate(self.rows))
 
-        def work(buffers: Matrix) -> bool:
-            filled_down = False
+        def work(buffers: Matrix) -> None:
+            nonlocal down
             for index, rows in waiting:
-                X, weights = self.X[rows], None if self.weights is None else self.weights[rows]
-                V, spare = buffers[0, : len(X)], buffers[1:, : len(X)]
-                np.matmul(left[rows], across, out=V)
-                V += EPSILON
-                rising, falling, costs[index] = self.divergence(
-                    X, V, spare, partial(_total, weights) if with_cost else None
-                )
-                if weights is not None:
-                    falling = weights if falling is None else np.multiply(falling, weights, out=falling)
-                    rising = np.multiply(rising, weights, out=spare[1])
-                np.matmul(rising, right, out=up[rows])
-                if falling is not None:
-                    np.matmul(falling, right, out=down[rows])
-                    filled_down = True
-            return filled_down
+                terms = Terms(self.X[rows], None, 0)
+                if with_cost or gram is None:
+                    terms = self._terms(rows, left[rows], across, buffers, with_cost)
+                costs[index] = terms.cost
+                np.matmul(terms.up, right, out=up[rows])
+                if gram is not None:
+                    np.matmul(left[rows], gram, out=down[rows])
+                elif terms.down is not None:
+                    np.matmul(terms.down, right, out=down[rows])
+                elif index == 0:
+                    down = across.sum(axis=1)
 
-        filled_down = any([*self.workers.map(work, self.buffers)])
-        return Gradient(up, down if filled_down else across.sum(axis=1), float(costs.sum()))
+        list(self.workers.map(work, self.buffers))
+        return Gradient(up, down, float(costs.sum()))
+
+    def _terms(self, rows: slice, left: Matrix, across: Matrix, buffers: Matrix, with_cost: bool) -> Terms:
+        X, weights = self.X[rows], None if self.weights is None else self.weights[rows]
+        V, spare = buffers[0, : len(X)], buffers[1:, : len(X)]
+        np.matmul(left, across, out=V)
+        V += EPSILON
+        up, down, cost = self.divergence(X, V, spare, partial(_total, weights) if with_cost else None)
+        if weights is not None:
+            down = weights if down is None else np.multiply(down, weights, out=down)
+            up = np.multiply(up, weights, out=spare[2])
+        return Terms(up, down, cost)
 
 
 def _total(weights: Matrix | None, cells: Matrix, times: Matrix | None = None) -> float:
