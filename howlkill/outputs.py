@@ -2,9 +2,12 @@
 
 import os
 import shutil
+import stat
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TextIO
 
 from howlkill.errors import HowlkillError
 
@@ -26,6 +29,15 @@ def same_file(first: StrPath, second: StrPath) -> bool:
         return os.path.realpath(first) == os.path.realpath(second)
 
 
+def _file_id(path: StrPath, stream: TextIO) -> tuple[int, int] | None:
+    """What identifies the regular file behind a name, or behind `stream` if the shell redirected it to one."""
+    with suppress(OSError, AttributeError):  # no such file, or a stream with no descriptor
+        status = os.fstat(stream.fileno()) if is_standard_stream(path) else Path(path).stat()
+        if stat.S_ISREG(status.st_mode):
+            return status.st_dev, status.st_ino
+    return None
+
+
 @contextmanager
 def explaining_os_errors(path: StrPath, action: str) -> Iterator[None]:
     """Turn the system's errors into one line, such as "a.wav: cannot write: No space left on device"."""
@@ -37,10 +49,11 @@ def explaining_os_errors(path: StrPath, action: str) -> Iterator[None]:
 
 def check_output(path: StrPath, *, overwrite: bool, inputs: Iterable[StrPath] = ()) -> None:
     """Refuse, before any work is done, an output that cannot be written or would destroy something."""
+    output_id = _file_id(path, sys.stdout)
+    if output_id and any(_file_id(source, sys.stdin) == output_id for source in inputs):
+        raise HowlkillError(f"{path}: is also an input, and an input is never replaced")
     if is_standard_stream(path):
         return
-    if any(same_file(path, source) for source in inputs):
-        raise HowlkillError(f"{path}: is also an input, and an input is never replaced")
     target = Path(os.path.realpath(path))
     with explaining_os_errors(path, "write"):
         if Path(path).is_dir():

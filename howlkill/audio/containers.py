@@ -1,5 +1,7 @@
 """File extensions, and the kind of file that each one asks for."""
 
+import os
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from howlkill.errors import HowlkillError
@@ -33,28 +35,43 @@ EXTENSIONS = frozenset(_CONTAINERS) | {
 """The extensions, in lower case, by which recordings are picked out of a folder."""
 
 
-def extension(path: StrPath) -> str:
-    return Path(path).suffix.lower()
+@dataclass(frozen=True)
+class Target:
+    """An output, and the container that it gets. `keeps_container` is whether that is the input's."""
+
+    name: str
+    extension: str
+    container: str
+    keeps_container: bool
+
+    @property
+    def keeps_picture(self) -> bool:
+        return self.keeps_container or (self.container in MULTITRACK and self.extension not in _PICTURELESS_EXTENSIONS)
 
 
-def container_named_by(path: StrPath) -> str:
-    if is_standard_stream(path):
-        return "wav"
-    if extension(path) not in _CONTAINERS:
-        raise HowlkillError(f"{path}: the extension must be one of {' '.join(_CONTAINERS)}")
-    return _CONTAINERS[extension(path)]
+def new_target(output: StrPath) -> Target:
+    """The container that the extension names. A name without one gets WAV, as stdout does."""
+    suffix = extension(output)
+    if suffix and suffix not in _CONTAINERS:
+        raise HowlkillError(f"{output}: cannot write {suffix} files; use one of {' '.join(_CONTAINERS)}")
+    name = "stdout" if is_standard_stream(output) else os.fspath(output)
+    return Target(name, suffix, _CONTAINERS.get(suffix, "wav"), keeps_container=False)
 
 
-def keeps_container(source: StrPath, output: StrPath) -> bool:
-    """Whether the output's name leaves the format to the input, even if the input's extension is wrong."""
-    return not is_standard_stream(output) and extension(output) in ("", extension(source))
+def target_for(output: StrPath, source: StrPath, source_container: str) -> Target:
+    """An output with no extension, or with the input's (even a wrong one), keeps the input's container."""
+    if not is_standard_stream(output) and extension(output) in ("", extension(source)):
+        return Target(os.fspath(output), extension(output), source_container, keeps_container=True)
+    target = new_target(output)
+    drops_picture = target.extension in _PICTURELESS_EXTENSIONS and extension(source) not in _PICTURELESS_EXTENSIONS
+    return replace(target, keeps_container=target.container == source_container and not drops_picture)
 
 
 def check_extension(source: StrPath, output: StrPath) -> None:
     """Refuse, before any work is done, an output whose extension names no format that can be written."""
-    if not keeps_container(source, output) and not is_standard_stream(source):
-        container_named_by(output)
+    if extension(output) != extension(source):
+        new_target(output)
 
 
-def wants_picture(path: StrPath) -> bool:
-    return container_named_by(path) in MULTITRACK and extension(path) not in _PICTURELESS_EXTENSIONS
+def extension(path: StrPath) -> str:
+    return Path(path).suffix.lower()

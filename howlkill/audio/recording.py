@@ -4,21 +4,22 @@ import os
 import shutil
 import stat
 import sys
-import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
+from howlkill.audio.adpcm import AdpcmBlocks, find_blocks
 from howlkill.audio.chunks import Bytes
 from howlkill.audio.headers import read_header
-from howlkill.audio.recovery import Extent, find_extent
-from howlkill.audio.track import Track, check_limits, using_temporary_folder
+from howlkill.audio.recovery import Extent, compressed_wav_notes, find_extent
+from howlkill.audio.track import Track, check_limits, temporary_path, using_temporary_folder
 from howlkill.errors import HowlkillError
 from howlkill.outputs import StrPath, explaining_os_errors, is_standard_stream
 
 if TYPE_CHECKING:
+    from howlkill.audio.decoding import Stream
     from howlkill.audio.sndfile import Encoding
 
 
@@ -28,17 +29,19 @@ class Recording:
 
     The other fields are for writing it back. `file` has its bytes, even if they came through a pipe, and
     `id3_bytes` of them come before the container. An uncompressed file has an `extent`, one that libsndfile
-    decoded has an `encoding`, and any other was decoded by FFmpeg.
+    decoded has an `encoding`, and one that FFmpeg decoded has `streams`.
     """
 
     path: Path
     file: Path
     container: str
-    tracks: list[Track]
+    tracks: Sequence[Track]
     notes: list[str] = field(default_factory=list)
     id3_bytes: int = 0
     extent: Extent | None = None
     encoding: "Encoding | None" = None
+    adpcm: AdpcmBlocks | None = None
+    streams: "Sequence[Stream]" = ()
 
 
 @contextmanager
@@ -65,10 +68,9 @@ def _seekable(files: ExitStack, path: StrPath, name: str) -> Path:
         if not stat.S_ISFIFO(mode):
             raise HowlkillError(f"{name}: is {'a folder' if stat.S_ISDIR(mode) else 'not a regular file'}")
         pipe = files.enter_context(Path(path).open("rb"))  # noqa: SIM115
-    with using_temporary_folder(name):
-        copy = Path(files.enter_context(tempfile.TemporaryDirectory(prefix="howlkill-"))) / "input"
-        with copy.open("wb") as file:
-            shutil.copyfileobj(pipe, file)
+    copy = temporary_path(files, name)
+    with using_temporary_folder(name), copy.open("wb") as file:
+        shutil.copyfileobj(pipe, file)
     return copy
 
 
@@ -91,6 +93,11 @@ def _open(files: ExitStack, path: Path, local: Path, name: str) -> Recording:
     if decoded := sndfile.decode(files, local, name):
         spool, encoding = decoded
         container = {"WAVEX": "wav", "RF64": "wav"}.get(encoding.format, encoding.format.lower())
-        return Recording(path, local, container, [spool], [], data.start, encoding=encoding)
+        notes = compressed_wav_notes(data, spool.frames / spool.rate)
+        return Recording(path, local, container, [spool], notes, data.start, encoding=encoding, adpcm=find_blocks(data))
 
-    raise HowlkillError(f"{name}: is not an audio or video file that can be read")
+    from howlkill.audio import decoding
+
+    media = decoding.decode(files, local, data, name)
+    notes = compressed_wav_notes(data, media.tracks[0].frames / media.tracks[0].rate) or media.notes
+    return Recording(path, local, media.container, media.tracks, notes, data.start, streams=media.streams)

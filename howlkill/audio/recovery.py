@@ -3,8 +3,8 @@
 import struct
 from dataclasses import dataclass
 
-from howlkill.audio.chunks import Bytes
-from howlkill.audio.headers import Header
+from howlkill.audio.chunks import RIFF, Bytes, ChunkStyle
+from howlkill.audio.headers import UNKNOWN_SIZE, Header
 
 _WRAP = 1 << 32
 _MAX_JUNK_BYTES = 1024  # recorders write in larger buffers, so less than this after the audio is not audio
@@ -32,7 +32,7 @@ def find_extent(data: Bytes, header: Header) -> Extent:
     else:
         # Past 4 GiB, some writers let a 32-bit size wrap round.
         for size in reversed(range(header.size, available + 1, _WRAP)):
-            if _audio_ends(data, header, size):
+            if _audio_ends(data, header.chunks, header.offset, size):
                 return Extent(size // frame_bytes)
         stated_s = header.size // frame_bytes / header.rate
         note = f"the header was never finished: it says {stated_s:.2f} s, and {found_s:.2f} s were recovered"
@@ -43,16 +43,30 @@ def find_extent(data: Bytes, header: Header) -> Extent:
     return Extent(frames, note, corrections)
 
 
-def cut_off_note(found_s: float, stated_s: float) -> str:
+def compressed_wav_notes(data: Bytes, found_s: float) -> list[str]:
+    """Decoders of compressed WAV stop at the end of the file, or at the stated size, without a word."""
+    offset, size = RIFF.find(data, 12, {b"data"}).get(b"data", (0, 0)) if data.at(0, 4) == b"RIFF" else (0, 0)
+    if size in (0, UNKNOWN_SIZE):
+        return []
+    if offset + size > data.size:
+        return [cut_off_note(found_s)]
+    if _audio_ends(data, RIFF, offset, size):
+        return []
+    return [f"the header was never finished: only the {found_s:.2f} s that it states were read"]
+
+
+def cut_off_note(found_s: float, stated_s: float | None = None) -> str:
+    if stated_s is None:
+        return f"the file is cut off after {found_s:.2f} s"
     return f"the file is cut off: {found_s:.2f} s of {stated_s:.2f} s are there"
 
 
-def _audio_ends(data: Bytes, header: Header, size: int) -> bool:
+def _audio_ends(data: Bytes, chunks: ChunkStyle | None, offset: int, size: int) -> bool:
     """Whether what follows `size` bytes of samples is something other than more samples."""
-    end = header.chunks.after(data, header.offset, size) if header.chunks else header.offset + size
+    end = chunks.after(data, offset, size) if chunks else offset + size
     if data.size - end <= (_MAX_JUNK_BYTES if size else 0) or data.at(end, 8).startswith(_TAGS):
         return True
-    if header.chunks and header.chunks.fill_the_rest(data, end):
+    if chunks and chunks.fill_the_rest(data, end):
         return True
     # Zeros after a finished recording are padding.
     step = 1 << 20

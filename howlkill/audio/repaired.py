@@ -31,7 +31,8 @@ class Repaired:
                 if not self.spans:
                     self._removed = Spool(files, track.name, FLOAT32, track.rate, track.channels)
                 for start, stop in blocks(patch.start, patch.stop, track.channels):
-                    self._removed.write(start, np.stack(patch.removed[:, start - patch.start : stop - patch.start], 1))
+                    block = patch.removed[:, start - patch.start : stop - patch.start]
+                    self._removed.write(start, np.stack(list(block), axis=1))  # faster than copying a transpose
                 self.spans.append((patch.start, patch.stop))
 
     def codes(self, start: int, stop: int) -> NDArray:

@@ -34,6 +34,11 @@ class SampleFormat:
         return 16 if self.kind in ("ulaw", "alaw") else 8 * self.width - self.padding_bits
 
     @property
+    def whole_bits(self) -> int:
+        """`bits`, raised to a size that every uncompressed format has."""
+        return max(16, -(-self.bits // 8) * 8)
+
+    @property
     def _code_type(self) -> np.dtype:
         letter = {"signed": "i", "float": "f"}.get(self.kind, "u")
         return np.dtype(f"{self.byte_order}{letter}{4 if self.width == 3 else self.width}")

@@ -9,11 +9,12 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
+from howlkill.audio.containers import Target
 from howlkill.audio.samples import FLOAT32, FLOAT64, INT16, SampleFormat, integer_format
 from howlkill.audio.track import Audio, Spool, blocks
 from howlkill.errors import HowlkillError
 
-TAG_NAMES = ("title", "artist", "album", "comment", "date", "genre", "tracknumber", "copyright")
+TAG_NAMES = ("title", "artist", "album", "comment", "date", "genre", "track", "copyright")  # FFmpeg's names
 
 _SET_ADD_PEAK_CHUNK = 0x1050
 _MAX_WAV_BYTES = (1 << 32) - (1 << 20)  # leaves room for the header
@@ -38,15 +39,15 @@ class Encoding:
         return integer_format(int(bits.lstrip("SU"))) if family in ("PCM", "ALAC", "DWVW", "DPCM") else INT16
 
 
-def encoding_for(container: str, audio: Audio, name: str, subtype: str | None = None) -> Encoding:
-    """The `subtype` asked for, or else the smallest in `container` that holds the audio's samples."""
-    format = container.upper()
+def encoding_for(target: Target, audio: Audio, subtype: str | None = None) -> Encoding:
+    """The `subtype` asked for, or else the smallest in the target that holds the audio's samples."""
+    format, name = target.container.upper(), target.name
     if subtype is None:
-        if audio.format.kind == "float" and format != "FLAC":
-            subtype = "FLOAT" if audio.format.width == 4 else "DOUBLE"
+        bits = audio.format.whole_bits
+        if format == "FLAC":
+            subtype = f"PCM_{min(bits, 24)}"
         else:
-            bits = next(bits for bits in (16, 24, 32) if bits >= min(audio.format.bits, 32))
-            subtype = f"PCM_{min(bits, 24) if format == 'FLAC' else bits}"
+            subtype = {32: "FLOAT", 64: "DOUBLE"}[bits] if audio.format.kind == "float" else f"PCM_{bits}"
     if not soundfile.check_format(format, subtype):
         raise HowlkillError(f"{name}: {format} cannot hold {subtype} samples")
     if format == "FLAC" and (audio.channels > 8 or audio.rate > 655_350):
@@ -67,18 +68,19 @@ def decode(files: ExitStack, path: Path, name: str) -> tuple[Spool, Encoding] | 
         encoding = Encoding(file.format, file.subtype, file.endian)
         format = encoding.sample_format
         dtype = f"{'float' if format.kind == 'float' else 'int'}{8 * format.width}"
-        track = Spool(files, name, format, file.samplerate, file.channels)
+        lossy = "ADPCM" in file.subtype or file.subtype.startswith("G")  # GSM, G.721 and G.723
+        track = Spool(files, name, format, file.samplerate, file.channels, lossy=lossy)
         # Large reads, because soundfile seeks after each one, which is slow in FLAC.
         while len(codes := file.read((1 << 21) // file.channels, dtype, always_2d=True)):
             track.append(codes)
-        if track.frames == file.frames:
+        if track.frames == file.frames > 0:  # with no frames, the header may just be unfinished
             return track, encoding
     return None
 
 
 def read_tags(path: Path) -> dict[str, str]:
     with suppress(soundfile.LibsndfileError), _open(path) as file:
-        return file.copy_metadata()
+        return {key: value for key in TAG_NAMES if (value := getattr(file, _attribute(key)))}
     return {}
 
 
@@ -101,7 +103,7 @@ def encode(path: Path, audio: Audio, encoding: Encoding, tags: Mapping[str, str]
             for key in TAG_NAMES:
                 if tags.get(key):
                     with suppress(soundfile.LibsndfileError):  # not every format has tags
-                        setattr(file, key, tags[key])
+                        setattr(file, _attribute(key), tags[key])
             file.write(np.empty((0, audio.channels), np.int16))
             for span in blocks(0, audio.frames, audio.channels):
                 codes = stored.encode(audio.exact(*span))
@@ -125,6 +127,10 @@ def _check_complete(path: Path, frames: int) -> None:
             complete = len(file.read(1)) == 1
     if not complete:
         raise AssertionError
+
+
+def _attribute(tag_name: str) -> str:
+    return "tracknumber" if tag_name == "track" else tag_name
 
 
 def _open(path: Path, mode: str = "r", **options: object) -> soundfile.SoundFile:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
 from io import FileIO
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
@@ -130,3 +131,9 @@ class Spool(Track):
 
 def using_temporary_folder(name: str) -> AbstractContextManager[None]:
     return explaining_os_errors(name, "write to the temporary folder (TMPDIR chooses another)")
+
+
+def temporary_path(files: ExitStack, name: str) -> Path:
+    """A place for a file that a library must open by name. It is deleted when `files` closes."""
+    with using_temporary_folder(name):
+        return Path(files.enter_context(tempfile.TemporaryDirectory(prefix="howlkill-"))) / "audio"

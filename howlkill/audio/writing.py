@@ -1,19 +1,28 @@
-"""Writing a repaired recording, or new audio."""
+"""Writing a repaired recording, or new audio, by whichever way changes least."""
 
 import shutil
-from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from howlkill.audio import sndfile
-from howlkill.audio.containers import container_named_by, keeps_container
+from howlkill.audio import sndfile, tags
+from howlkill.audio.containers import MULTITRACK, Target, new_target, target_for
 from howlkill.audio.recording import Recording
 from howlkill.audio.repaired import Removed, Repaired
-from howlkill.audio.samples import FLOAT32
+from howlkill.audio.samples import FLOAT32, integer_format
 from howlkill.audio.source import Patch
-from howlkill.outputs import StrPath, replacing
+from howlkill.audio.track import Audio, blocks, check_limits, temporary_path, using_temporary_folder
+from howlkill.errors import HowlkillError
+from howlkill.outputs import StrPath, check_output, explaining_os_errors, is_standard_stream, replacing, same_file
+
+_SNDFILE_CONTAINERS = ("wav", "w64", "aiff", "caf", "au", "flac")
+_FLAC_FORMAT = integer_format(24)
 
 
 def write_repaired(
@@ -24,47 +33,147 @@ def write_repaired(
     overwrite: bool,
     removed_output: StrPath | None = None,
 ) -> None:
-    """Write the recording minus its patches, of which there is one iterable for each track."""
+    """Write the recording minus its patches, of which there is one iterable for each track.
+
+    `removed_output` gets the difference. Neither file appears until both are complete. What the user should know
+    about a conversion is added to `recording.notes`.
+    """
+    target = target_for(output, recording.path, recording.container)
+    if is_standard_stream(output) and not recording.extent:
+        target = replace(target, keeps_container=False)  # a pipe gets plain samples, even from a compressed WAV
+    removed_target = None if removed_output is None else new_target(removed_output)
+    for path, its_target in ((output, target), (removed_output, removed_target)):
+        if path is not None and its_target is not None:
+            check_output(path, overwrite=overwrite, inputs=[recording.path])
+            _check_tracks_fit(its_target, len(recording.tracks))
+    if removed_output is not None and same_file(output, removed_output):
+        raise HowlkillError(f"{target.name}: cannot take both the cleaned and the removed sound")
+
     with ExitStack() as files:
         repaired = [Repaired(files, track, its) for track, its in zip(recording.tracks, patches, strict=True)]
-        path = files.enter_context(replacing(output, overwrite=overwrite, inputs=[recording.file]))
-        if recording.extent and (
-            keeps_container(recording.path, output) or container_named_by(output) == recording.container
-        ):
-            shutil.copyfile(recording.file, path)
-            with path.open("r+b") as file:
-                for position, data in repaired[0].changed_bytes():
-                    file.seek(position)
-                    file.write(data)
-        else:
-            sndfile.encode(
-                path, repaired[0], sndfile.encoding_for(container_named_by(output), repaired[0], str(output)), {}
-            )
-        if removed_output:
-            path = files.enter_context(replacing(removed_output, overwrite=overwrite, inputs=[recording.file]))
-            removed = Removed(repaired[0])
-            sndfile.encode(
-                path,
-                removed,
-                sndfile.encoding_for(container_named_by(removed_output), removed, str(removed_output)),
-                {},
-            )
+        if removed_output is not None and removed_target is not None:
+            removed = [Removed(audio) for audio in repaired]
+            if removed_target.container == "flac" and not recording.tracks[0].lossy:
+                _check_flac_holds(removed[0], removed_target, tolerance=0)
+            path = files.enter_context(_publishing(removed_output, overwrite, [recording.path]))
+            _write_new(path, removed_target, removed, {})
+        # An ID3 block in front would not be a valid WAV.
+        skip_bytes = recording.id3_bytes if target.keeps_container else 0
+        with _publishing(output, overwrite, [recording.path], skip_bytes) as path:
+            recording.notes += _write(path, target, recording, repaired)
+
+
+def write_audio(
+    path: StrPath, samples: NDArray[np.floating], rate: int, *, overwrite: bool, subtype: str | None = None
+) -> None:
+    """Write (frames,) or (frames, channels) samples in the format that the extension names.
+
+    `subtype` is soundfile's name for the samples of a lossless file: by default FLOAT, or PCM_24 in FLAC.
+    """
+    target, audio = new_target(path), _Samples(samples, rate)
+    check_limits(target.name, audio.rate, audio.channels)
+    with _publishing(path, overwrite) as temporary:
+        _write_new(temporary, target, [audio], {}, subtype)
+
+
+def _write(path: Path, target: Target, recording: Recording, repaired: Sequence[Repaired]) -> list[str]:
+    if target.keeps_container and (recording.extent or not any(audio.spans for audio in repaired)):
+        corrections = recording.extent.corrections if recording.extent else ()
+        _copy_and_overwrite(recording.file, path, chain(corrections, repaired[0].changed_bytes()))
+        return []
+    if target.keeps_container and recording.adpcm:
+        _copy_and_overwrite(recording.file, path, recording.adpcm.changed_bytes(repaired[0]))
+        return []
+    notes = []
+    if target.keeps_container and recording.encoding:
+        sndfile.encode(path, repaired[0], recording.encoding, tags.basic(recording))
+    elif recording.streams and (target.keeps_container or target.container not in _SNDFILE_CONTAINERS):
+        from howlkill.audio import remux
+
+        with _explaining_ffmpeg_errors(target):
+            notes = remux.rewrite(path, target, recording, repaired)
+    else:
+        if target.container == "flac" and repaired[0].format.bits > 24 and not recording.tracks[0].lossy:
+            _check_flac_holds(repaired[0], target, tolerance=2.0**-23)
+            notes = ["the samples were rounded to 24 bits for FLAC"]
+        notes += _write_new(path, target, repaired, tags.basic(recording))
+    tags.carry(recording, path, target.container)
+    return notes
+
+
+def _copy_and_overwrite(source: Path, path: Path, changes: Iterable[tuple[int, bytes]]) -> None:
+    shutil.copyfile(source, path)
+    with path.open("r+b") as file:
+        for position, data in changes:
+            file.seek(position)
+            file.write(data)
+
+
+def _write_new(
+    path: Path, target: Target, audios: Sequence[Audio], metadata: Mapping[str, str], subtype: str | None = None
+) -> list[str]:
+    if target.container in _SNDFILE_CONTAINERS:
+        sndfile.encode(path, audios[0], sndfile.encoding_for(target, audios[0], subtype), metadata)
+        return []
+    from howlkill.audio import remux
+
+    with _explaining_ffmpeg_errors(target):
+        return remux.write_new(path, target, audios, metadata)
+
+
+def _check_tracks_fit(target: Target, tracks: int) -> None:
+    if tracks > 1 and not (target.keeps_container or target.container in MULTITRACK):
+        raise HowlkillError(f"{target.name}: this format holds one audio track, and the input has {tracks}; use .mka")
+
+
+def _check_flac_holds(audio: Audio, target: Target, tolerance: float) -> None:
+    for span in blocks(0, audio.frames, audio.channels):
+        samples = audio.exact(*span)
+        if np.abs(_FLAC_FORMAT.rounded(samples) - samples).max() > tolerance:
+            fault = "go past full scale" if np.abs(samples).max() >= 1 else "have more than 24 bits"
+            raise HowlkillError(f"{target.name}: the samples {fault}, which FLAC cannot hold; use .wav")
+
+
+@contextmanager
+def _explaining_ffmpeg_errors(target: Target) -> Iterator[None]:
+    import av
+
+    try:
+        yield
+    except av.FFmpegError as error:
+        if isinstance(error, OSError):
+            raise
+        raise HowlkillError(
+            f"{target.name}: cannot write as {target.container} ({error.strerror}); try .wav"
+        ) from error
+
+
+@contextmanager
+def _publishing(output: StrPath, overwrite: bool, inputs: Sequence[Path] = (), skip_bytes: int = 0) -> Iterator[Path]:
+    """Yield a temporary file that becomes `output`. A pipe gets it from `skip_bytes` on, once its header is final."""
+    if not is_standard_stream(output):
+        with replacing(output, overwrite=overwrite, inputs=inputs) as path:
+            yield path
+        return
+    if sys.stdout is None or sys.stdout.isatty():
+        raise HowlkillError("stdout: audio must go to a pipe or a file")
+    with ExitStack() as files:
+        path = temporary_path(files, "stdout")
+        with using_temporary_folder("stdout"):
+            yield path
+        with explaining_os_errors("stdout", "write"), path.open("rb") as file:
+            file.seek(skip_bytes)
+            shutil.copyfileobj(file, sys.stdout.buffer)
+            sys.stdout.buffer.flush()
 
 
 class _Samples:
+    """The `Audio` of an array."""
+
     def __init__(self, samples: NDArray[np.floating], rate: int) -> None:
         self._samples = samples[:, None] if samples.ndim == 1 else samples
         self.rate, self.format = rate, FLOAT32
         self.frames, self.channels = self._samples.shape
 
     def exact(self, start: int, stop: int) -> NDArray[np.float64]:
-        return self._samples[start:stop].astype(np.float64)
-
-
-def write_audio(
-    path: StrPath, samples: NDArray[np.floating], rate: int, *, overwrite: bool, subtype: str | None = None
-) -> None:
-    """Write (frames,) or (frames, channels) samples in the format that the extension names."""
-    audio = _Samples(samples, rate)
-    with replacing(path, overwrite=overwrite) as temporary:
-        sndfile.encode(temporary, audio, sndfile.encoding_for(container_named_by(path), audio, str(path), subtype), {})
+        return np.array(self._samples[start:stop], np.float64, order="C")

@@ -1,0 +1,204 @@
+"""Decoding lossy audio and the sound of videos: once and front to back, because seeking in them is inexact."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import numpy as np
+from av.container import InputContainer
+
+from howlkill.audio.chunks import Bytes
+from howlkill.audio.ffmpeg import SAMPLE_FORMATS, codes_of, open_input
+from howlkill.audio.recovery import cut_off_note
+from howlkill.audio.samples import INT32, integer_format
+from howlkill.audio.timeline import Timeline
+from howlkill.audio.track import Spool, check_limits
+from howlkill.errors import HowlkillError
+
+_GAPLESS_CONTAINERS = ("flac", "ogg", "mp3", "mp2", "adts", "wav")  # a gap in their timestamps is lost audio
+_MAX_LOST_S = 600  # a longer jump is a wrong timestamp
+_MAX_STRAY_FRAMES = 10  # damage can decode as a few frames of another rate or layout
+_BATCH_SAMPLES = 1 << 18
+_MAX_OGG_PAGE_BYTES = 65_307
+
+
+@dataclass(frozen=True)
+class Stream:
+    """What it takes to encode a track as it was. `primed` is whether the file tells decoders to skip its start."""
+
+    codec: str
+    layout: str
+    bit_rate: float
+    extradata: bytes | None
+    timeline: Timeline
+    primed: bool
+
+
+@dataclass(frozen=True)
+class Decoded:
+    container: str
+    tracks: list[Spool]
+    streams: list[Stream]
+    notes: list[str]
+
+
+def decode(files: ExitStack, path: Path, data: Bytes, name: str) -> Decoded:
+    try:
+        with open_input(path) as file:
+            if not file.streams.audio:
+                raise HowlkillError(f"{name}: has no audio")
+            container = _container(file, data)
+            decoders = {stream.index: _Decoder(files, stream, container, name) for stream in file.streams.audio}
+            reached_s, notes = 0.0, []
+            try:
+                for packet in file.demux():
+                    if packet.pts is not None and packet.time_base:
+                        reached_s = max(reached_s, (packet.pts + (packet.duration or 0)) * float(packet.time_base))
+                    if packet.stream.index in decoders:
+                        decoders[packet.stream.index].feed(packet)
+            except (av.InvalidDataError, av.EOFError):
+                notes.append(f"the file is damaged: nothing after {reached_s:.2f} s can be read")
+            tracks, streams = zip(*(decoder.finish() for decoder in decoders.values()), strict=True)
+            notes = notes or _cut_off_notes(file, data, container, reached_s)
+            for decoder in decoders.values():
+                notes += decoder.notes(end_is_explained=bool(notes))
+            return Decoded(container, list(tracks), list(streams), notes)
+    except av.FFmpegError as error:
+        raise HowlkillError(f"{name}: is not an audio or video file, or is too damaged to read") from error
+
+
+def _container(file: InputContainer, data: Bytes) -> str:
+    """The muxer that writes files like this one."""
+    demuxer = file.format.name.partition(",")[0]
+    if demuxer == "mov":
+        return "mov" if file.metadata.get("major_brand", "qt").startswith("qt") else "mp4"
+    if demuxer == "matroska":
+        return "webm" if b"webm" in data.at(0, 48) else "matroska"
+    if demuxer == "mp3" and file.streams.audio[0].codec_context.codec.canonical_name != "mp3":
+        return "mp2"
+    return "adts" if demuxer == "aac" else demuxer
+
+
+def _cut_off_notes(file: InputContainer, data: Bytes, container: str, reached_s: float) -> list[str]:
+    if container == "ogg":
+        tail = data.at(max(data.size - _MAX_OGG_PAGE_BYTES, 0), _MAX_OGG_PAGE_BYTES)
+        page = tail[tail.rfind(b"OggS\0") :]
+        whole = len(page) > 26 and len(page) >= 27 + page[26] + sum(page[27 : 27 + page[26]])
+        return [] if whole and page[5] & 4 else [cut_off_note(reached_s)]  # the flag marks the end of a stream
+    # Elsewhere, FFmpeg's duration is a guess from the bit rate. An MP3 that states its length also has a start.
+    stated = container in ("mp4", "mov", "matroska", "webm", "flac", "wv") or (container == "mp3" and file.start_time)
+    stated_s = (file.duration or 0) / av.time_base
+    return [cut_off_note(reached_s, stated_s)] if stated and reached_s < stated_s - 0.1 else []
+
+
+class _Decoder:
+    """Spools one audio stream. Damaged packets become silence of their length, so nothing after them shifts."""
+
+    def __init__(self, files: ExitStack, stream: av.AudioStream, container: str, name: str) -> None:
+        if stream.codec_context is None:
+            raise HowlkillError(f"{name}: audio stream {stream.index} is in a format that cannot be decoded")
+        if stream.rate:
+            check_limits(name, stream.rate, stream.channels)
+        self._files, self._stream, self._container, self._name = files, stream, container, name
+        self._codec = stream.codec_context.codec.canonical_name
+        self._time_base = stream.time_base or Fraction(1, av.time_base)
+        # Vorbis packets vary in length, and their timestamps are only roughly right.
+        self._tolerance_s = 0.05 if self._codec == "vorbis" else max(0.002, 1.5 * float(self._time_base))
+        self._track: Spool | None = None
+        self._batch: list[np.ndarray] = []
+        self._frames = self._bytes = self._used_bits = self._stray_frames = self._bad_packets = 0
+        self._first_timestamp: int | None = None
+        self._pending_s = self._lost_s = 0.0
+        self._primed = False
+
+    def feed(self, packet: av.Packet) -> None:
+        self._bytes += packet.size
+        if self._first_timestamp is None:
+            self._first_timestamp = packet.pts
+        try:
+            frames = self._stream.decode(packet)
+        except av.FFmpegError:
+            self._bad_packets += 1
+            self._pending_s += (packet.duration or 0) * float(self._time_base)
+            return
+        for frame in frames:
+            self._add(frame)
+
+    def _start(self, like: av.AudioFrame | av.AudioStream) -> Spool:
+        codec = self._stream.codec_context.codec
+        lossy = not (codec.lossless or self._codec.startswith("pcm_"))
+        format = SAMPLE_FORMATS.get(like.format.packed.name if like.format else "flt")
+        if format is None:
+            raise HowlkillError(f"{self._name}: {self._codec} samples are not supported")
+        self._track = Spool(self._files, self._name, format, like.rate, like.layout.nb_channels, lossy=lossy)
+        self._layout = like.layout.name
+        self._timeline = Timeline(like.rate, self._time_base)
+        return self._track
+
+    def _add(self, frame: av.AudioFrame) -> None:
+        if (track := self._track) is None:
+            track = self._start(frame)
+            self._timeline.start_run(0, frame.pts or 0)
+            self._primed = frame.pts != self._first_timestamp
+        if (frame.rate, frame.layout.nb_channels) != (track.rate, track.channels):
+            self._stray_frames += 1
+            self._pending_s += frame.samples / frame.rate
+            if self._stray_frames > _MAX_STRAY_FRAMES:
+                at_s = self._frames / track.rate
+                raise HowlkillError(
+                    f"{self._name}: changes its sample rate or channels at {at_s:.2f} s; split it there"
+                )
+            return
+        if self._frames:
+            self._keep_time(track, frame.pts)
+        self._lost_s += self._pending_s
+        self._pending_s, self._bad_packets = 0.0, 0
+        self._batch.append(codes_of(frame))
+        self._frames += frame.samples
+        if (self._frames - track.frames) * track.channels > _BATCH_SAMPLES:
+            self._flush(track)
+
+    def _keep_time(self, track: Spool, timestamp: int | None) -> None:
+        """Account for whatever lies between the last frame and one stamped `timestamp`."""
+        gap_s = 0.0 if timestamp is None else self._timeline.gap_s(self._frames, timestamp)
+        gapless = self._container in _GAPLESS_CONTAINERS
+        if gapless and self._tolerance_s < gap_s < _MAX_LOST_S:
+            self._pending_s = gap_s
+        if self._pending_s:
+            self._flush(track)
+            self._frames += round(min(self._pending_s, _MAX_LOST_S) * track.rate)
+            track.frames = self._frames
+        if timestamp is not None and not gapless and abs(gap_s - self._pending_s) > self._tolerance_s:
+            self._timeline.start_run(self._frames, timestamp)
+
+    def _flush(self, track: Spool) -> None:
+        if self._batch:
+            codes = np.concatenate(self._batch)
+            if track.format == INT32:
+                self._used_bits |= int(np.bitwise_or.reduce(codes, axis=None))
+            track.append(codes)
+            self._batch.clear()
+
+    def finish(self) -> tuple[Spool, Stream]:
+        if self._track is None and (self._bad_packets or not self._stream.rate):
+            raise HowlkillError(f"{self._name}: is not an audio or video file, or is too damaged to read")
+        track = self._track or self._start(self._stream)
+        self._flush(track)
+        if track.format == INT32 and not self._used_bits & 0xFF and "32" not in self._codec:
+            track.format = integer_format(24)  # FFmpeg gives 24-bit samples in 32-bit words
+        if self._container in ("mp4", "mov") and self._stream.duration and self._timeline.is_continuous:
+            stated = round(self._stream.duration * self._time_base * track.rate)
+            if track.lossy and 0 < track.frames - stated < 4096:  # the padding of the last packet
+                track.frames = stated
+        bit_rate = max(8 * self._bytes * track.rate / max(track.frames, track.rate), self._stream.bit_rate or 0)
+        extradata = self._stream.codec_context.extradata
+        return track, Stream(self._codec, self._layout, bit_rate, extradata, self._timeline, self._primed)
+
+    def notes(self, *, end_is_explained: bool) -> list[str]:
+        notes = [f"the file is damaged: {self._lost_s:.2f} s could not be decoded"] if self._lost_s else []
+        # A tag at the end of an MP3 can arrive as one bad packet.
+        if self._bad_packets > (self._container == "mp3") and not end_is_explained:
+            notes.append("the file is cut off or damaged: its end could not be decoded")
+        return notes
