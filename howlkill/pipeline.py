@@ -7,7 +7,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from howlkill.audio.containers import check_extension, extension
+from howlkill.audio.containers import check_extension, extension, new_target
 from howlkill.audio.recording import Recording, open_recording
 from howlkill.audio.source import Patch
 from howlkill.audio.writing import write_repaired
@@ -61,6 +61,8 @@ def dehowl_file(
     """
     check_outputs([removed, plot, log], main=output, overwrite=overwrite, inputs=[path])
     check_extension(path, output)
+    if removed is not None:
+        new_target(removed)  # refuses a format that cannot be written
     with _opened(path, settings, plot) as (recording, changes):
         working, drawing = _split(progress, plot)
         cleaning = Cleaning(recording.tracks, settings, working, paper=paper, log_costs=log is not None)
@@ -115,6 +117,8 @@ def _opened(path: StrPath, settings: Settings, plot: StrPath | None) -> Iterator
         raise HowlkillError(f"{plot}: a plot's name must end in .png")
     with one_blas_thread(), open_recording(path) as recording, ExitStack() as files:
         check_fit(os.fspath(path), recording.tracks, settings)
+        if (duration_s := _duration_s(recording)) and not settings.editable_spans_s(duration_s):
+            recording.notes.append(f"the times given leave none of its {duration_s:.1f} s to look at")
         yield recording, [] if plot is None else [Change(files, track) for track in recording.tracks]
 
 
@@ -128,6 +132,10 @@ def _split(progress: Progress, plot: StrPath | None) -> tuple[Progress, Progress
     return part_of(progress, 0, share), part_of(progress, share, 1)
 
 
+def _duration_s(recording: Recording) -> float:
+    return max(track.frames / track.rate for track in recording.tracks)
+
+
 def _result(path: StrPath, recording: Recording, findings: Findings, status: Status, output: str | None) -> Result:
     return Result(
         path=os.fspath(path),
@@ -135,6 +143,6 @@ def _result(path: StrPath, recording: Recording, findings: Findings, status: Sta
         events=findings.events,
         suspects=findings.suspects,
         output=output,
-        duration_s=max(track.frames / track.rate for track in recording.tracks),
+        duration_s=_duration_s(recording),
         notes=tuple(recording.notes),
     )

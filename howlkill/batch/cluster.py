@@ -49,5 +49,8 @@ def _portable(job: Job) -> Job:
 
 
 def _as_named(outcome: Outcome, job: Job) -> Outcome:
-    output = outcome.result.output and str(job.output)
-    return outcome._replace(result=replace(outcome.result, path=str(job.path), output=output))
+    """Undo `_portable`, so that files have the names that the user gave."""
+    result = outcome.result
+    output = result.output and str(job.output)
+    error = result.error and result.error.replace(str(job.path.absolute()), str(job.path))
+    return outcome._replace(result=replace(result, path=str(job.path), output=output, error=error))

@@ -50,5 +50,7 @@ def read_journal(folder: Path) -> dict[str, Record]:
 def append_record(folder: Path, name: str, record: Record) -> None:
     entry = {"version": JOURNAL_VERSION, "output": name, **vars(record)}
     path = folder / JOURNAL_NAME
-    with explaining_os_errors(path, "write"), path.open("a", encoding="ascii") as file:
-        file.write(json.dumps(entry, default=event_to_json) + "\n")
+    with explaining_os_errors(path, "write"), path.open("a+b") as file:
+        file.seek(max(file.tell() - 1, 0))
+        after_torn_line = b"" if file.read() in (b"", b"\n") else b"\n"
+        file.write(after_torn_line + json.dumps(entry, default=event_to_json).encode() + b"\n")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from howlkill.audio.containers import EXTENSIONS, extension
 from howlkill.batch.inputs import check_collisions, is_folder
 from howlkill.cli import options
 from howlkill.cli.common import Force, Quiet
@@ -181,7 +182,8 @@ def _clean_into(folder: Path, paths: list[Path], steering: Steering, run: Run, *
     from howlkill.batch.jobs import Job
     from howlkill.batch.journal import read_journal
 
-    if (os.path.lexists(folder) and not is_folder(folder)) or is_standard_stream(folder):
+    looks_like_a_file = os.path.lexists(folder) or extension(folder) in EXTENSIONS or is_standard_stream(folder)
+    if looks_like_a_file and not is_folder(folder):
         refuse(f"{folder}: is not a folder; to name the output itself, leave out -o: dehowl IN OUT")
     records = read_journal(folder)
     inputs = run.gather(paths, folder, records)

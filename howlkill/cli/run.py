@@ -86,14 +86,11 @@ class Run:
                 say(line, stderr=audio_on_stdout)
         for result in results:
             for note in result.notes:
-                warn(_naming(result, note))
+                warn(f"{result.path}: {note}")
         failures = [result for result in results if result.error]
         for result in failures:
-            warn(_naming(result, str(result.error)) if many else str(result.error))
+            error = str(result.error)
+            warn(f"{result.path}: {error}" if many and not error.startswith(f"{result.path}:") else error)
         if failures:
             raise typer.Exit(1)
         return results
-
-
-def _naming(result: Result, message: str) -> str:
-    return message if result.path in message else f"{result.path}: {message}"

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from howlkill.results import Mark, Result, numbered
+from howlkill.results import Mark, Result, Status, numbered
 from howlkill.times import format_time
 
-TALLIES = {
+TALLIES: dict[Status, str] = {
     "repaired": "repaired",
     "feedback": "with feedback",
     "clean": "without feedback",

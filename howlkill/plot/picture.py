@@ -30,8 +30,8 @@ MOST_NUMBERS = 60
 TICKS_HZ = (50, 100, 200, 500, 1000, 2000, 5000, 10_000, 20_000, 50_000)
 TICK_STEPS_S = (0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600)
 STYLES: dict[str, dict[str, Any]] = {
-    "feedback": {"edgecolor": "#00d0ff", "linestyle": "-"},
-    "suspect": {"edgecolor": "#50e050", "linestyle": "--"},
+    "feedback": {"edgecolor": "#00d0ff", "linewidth": 1.3, "linestyle": "-"},
+    "suspect": {"edgecolor": "#50e050", "linewidth": 1.3, "linestyle": "--"},
 }
 
 

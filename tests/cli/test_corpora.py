@@ -1,0 +1,180 @@
+import csv
+import json
+import os
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.usefixtures("corpus")
+
+CLEAN_ALL = ("dehowl", "in", "-r", "-o", "out", "--json")
+CLEAN_ONE = ("dehowl", "in/a.wav", "-o", "out", "--json")
+JOURNAL = Path("out/.howlkill-done.jsonl")
+
+
+def rows_of(report):
+    return {row["path"]: row for row in csv.DictReader(Path(report).read_text().splitlines())}
+
+
+def test_a_folder_is_mirrored_alike_by_any_number_of_workers(run, contents):
+    done = run("dehowl", "in", "-r", "-o", "one", "-j", 1)
+    assert done.out.endswith("3 files: 1 repaired, 2 without feedback\n") and "1 file not named as audio" in done.err
+    run("dehowl", "in", "-r", "-o", "two", "-j", 2)
+    run("dehowl", "howl.wav", "alone.wav")
+    fixed, clean = Path("alone.wav").read_bytes(), Path("clean.wav").read_bytes()
+    assert contents("one") == contents("two") == {"a.wav": fixed, "b.WAV": clean, "day 2/a.wav": clean}
+
+
+def test_subfolders_need_recursive(run):
+    done = run("detect", "in", "--json", "-j", 1)
+    assert done.statuses == {"in/a.wav": "feedback", "in/b.WAV": "clean"} and "-r" in done.err
+    Path("empty/deeper").mkdir(parents=True)
+    assert "no recordings" in run("detect", "empty", code=1).err
+
+
+def test_a_dry_run_writes_nothing(run):
+    out = run("dehowl", "in", "-r", "-o", "out", "--dry-run", "--report", "out/r.csv").out
+    assert "in/day 2/a.wav -> out/day 2/a.wav" in out and "3 to do" in out
+    assert not Path("out").exists()
+
+
+def test_collisions_are_refused_before_any_work(run, contents):
+    before = contents(".")
+    assert "both be written to out/a.wav" in run("dehowl", "in", "in/day 2", "-o", "out", code=2).err
+    assert "never replaced" in run("dehowl", "in", "-o", "in", "--force", code=2).err
+    assert "never replaced" in run("dehowl", "in/day 2", "in/a.wav", "-o", "in", "--force", code=2).err
+    assert contents(".") == before and not Path("out").exists()
+
+
+def test_its_own_output_is_never_an_input(run):
+    run("dehowl", "in/a.wav", "-o", "in/out")
+    planned = ("-r", "-o", "in/out", "--dry-run", "--json")
+    wanted = {"in/a.wav": "skipped", "in/b.WAV": "planned", "in/day 2/a.wav": "planned"}
+    assert run("dehowl", "in", *planned).statuses == wanted
+    assert run("dehowl", "in/a.wav", "in/out", *planned).statuses == {"in/a.wav": "skipped"}
+    assert run("dehowl", "in/a.wav", "in/out/a.wav", *planned).statuses == {"in/a.wav": "skipped"}
+
+
+def test_linked_folders_are_followed_once(run):
+    Path("elsewhere").mkdir()
+    shutil.copy("clean.wav", "elsewhere/c.wav")
+    Path("in/linked").symlink_to("../elsewhere")
+    Path("in/day 2/loop").symlink_to("..")
+    assert run(*CLEAN_ALL, "--dry-run").statuses.keys() == {"in/a.wav", "in/b.WAV", "in/day 2/a.wav", "in/linked/c.wav"}
+
+
+def test_a_rerun_skips_what_is_finished_and_still_reports_it(run):
+    first = run(*CLEAN_ONE, "--report", "out/r.csv").files[0]
+    written = Path("out/a.wav").stat().st_mtime_ns
+    again = run(*CLEAN_ALL, "--report", "out/r.csv", "-j", 1)
+    assert again.statuses == {"in/a.wav": "skipped", "in/b.WAV": "clean", "in/day 2/a.wav": "clean"}
+    assert again.files[0]["events"] == first["events"] and Path("out/a.wav").stat().st_mtime_ns == written
+    row = rows_of("out/r.csv")["in/a.wav"]
+    assert (row["status"], row["output"], int(row["events"])) == ("skipped", "out/a.wav", len(first["events"]))
+    assert 2 < float(row["feedback_s"]) < 8 and float(row["max_removed_db"]) > 10
+    assert "already exists" in run(*CLEAN_ONE, "--report", "in/notes.txt", code=1).err
+
+
+def test_other_settings_are_not_taken_for_finished(run):
+    run(*CLEAN_ONE)
+    first = Path("out/a.wav").read_bytes()
+    assert "other settings" in run(*CLEAN_ONE, "--max-reduction", 6, code=1).err
+    assert Path("out/a.wav").read_bytes() == first
+    assert run(*CLEAN_ONE, "--max-reduction", 6, "--force").statuses == {"in/a.wav": "repaired"}
+    assert run(*CLEAN_ONE, "--max-reduction", 6, "-j", 1).statuses == {"in/a.wav": "skipped"}
+
+
+def test_another_input_of_the_same_size_and_date_is_not_taken_for_finished(run):
+    run(*CLEAN_ONE)
+    path = Path("in/a.wav")
+    was = path.stat()
+    path.write_bytes(path.read_bytes()[:-4] + b"edit")
+    os.utime(path, ns=(was.st_atime_ns, was.st_mtime_ns))
+    assert "another input" in run(*CLEAN_ONE, code=1).err
+
+
+def test_an_edited_output_is_neither_skipped_nor_replaced(run, contents):
+    run(*CLEAN_ONE)
+    Path("out/a.wav").write_text("precious")
+    assert "out/a.wav: already exists" in run(*CLEAN_ONE, code=1).err
+    assert contents("out") == {"a.wav": b"precious"}
+
+
+def test_an_output_whose_record_was_torn_is_checked_and_kept(run):
+    run(*CLEAN_ONE)
+    JOURNAL.write_bytes(JOURNAL.read_bytes()[:50])
+    assert run(*CLEAN_ONE).statuses == {"in/a.wav": "repaired"}
+    assert run(*CLEAN_ONE).statuses == {"in/a.wav": "skipped"}
+
+
+def test_bad_files_and_a_crashing_one_do_not_stop_the_rest(start, stalled, contents):
+    Path("in/bad.wav").write_text("not audio")
+    shutil.copy("howl.wav", "in/poison.wav")
+    process = start("dehowl", "in", "gone.wav", "-o", "out", "-j", "1", "-q", "--report", "r.csv")
+    failures = process.communicate()[1].splitlines()
+    assert process.returncode == 1 and contents("out").keys() == {"a.wav", "b.WAV"}
+    assert [line.split(": ")[1] for line in failures] == ["in/bad.wav", "in/poison.wav", "gone.wav"]
+    rows = rows_of("r.csv")
+    assert [row["status"] for row in rows.values()] == ["repaired", "clean", "failed", "failed", "failed"]
+    assert "crashed" in rows["in/poison.wav"]["error"] and rows["in/bad.wav"]["events"] == ""
+
+
+def test_the_job_of_a_killed_worker_is_done_again(start, stalled, contents):
+    shutil.copy("howl.wav", "in/stall.wav")
+    process = start("dehowl", "in", "-o", "out", "-j", "2")
+    os.kill(stalled(), signal.SIGKILL)
+    process.communicate()
+    outputs = contents("out")
+    assert process.returncode == 0 and outputs["stall.wav"] == outputs["a.wav"] and len(outputs) == 3
+
+
+@pytest.mark.parametrize(("stop", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+def test_an_interrupted_run_resumes(run, start, stalled, wait_for, stop, code):
+    shutil.copy("clean.wav", "in/stall.wav")
+    process = start("dehowl", "in", "-o", "out", "-j", "1", "-q")
+    stalled()
+    wait_for(lambda: JOURNAL.exists() and "b.WAV" in JOURNAL.read_text())
+    os.killpg(process.pid, stop)
+    assert "Traceback" not in process.communicate()[1] and process.returncode == code
+    assert not Path("out/stall.wav").exists() and (stop == signal.SIGKILL or not list(Path("out").glob("*.partial")))
+    assert list(run("dehowl", "in", "-o", "out", "--json", "-j", 1).statuses.values()) == [
+        "skipped",
+        "skipped",
+        "clean",
+    ]
+    assert not list(Path("out").glob("*.partial"))
+
+
+def test_json_steers_each_file_of_a_corpus(run):
+    found = json.loads(run("detect", "in", "--json", "-j", 1).out)
+    Path("found.json").write_text(json.dumps(found))
+    done = run(*CLEAN_ALL, "--events", "found.json", "-j", 1, code=1)
+    assert done.statuses == {"in/a.wav": "repaired", "in/b.WAV": "clean", "in/day 2/a.wav": "failed"}
+    Path("labels.txt").write_text("1\t2\n")
+    assert "one recording" in run(*CLEAN_ALL, "--events", "labels.txt", code=2).err
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_local_outputs(run, start, stalled, wait_for, contents, tmp_path):
+    distributed = pytest.importorskip("distributed")
+    shutil.copy("howl.wav", "in/stall.wav")
+    Path("in/bad.wav").write_text("not audio")
+    Path("dask").mkdir()
+    silently = {"cwd": "dask", "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "module": "dask"}
+    privately = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
+    start("scheduler", *privately, "--port", "0", "--scheduler-file", "scheduler.json", **silently)
+    announcement = Path("dask/scheduler.json")
+    address = json.loads(wait_for(lambda: announcement.exists() and announcement.read_text()))["address"]
+    for _ in range(2):
+        start("worker", address, *privately, "--nthreads", "1", "--no-nanny", "--local-directory", ".", **silently)
+    with distributed.Client(address) as client:
+        client.wait_for_workers(2, timeout=120)
+
+    process = start(*CLEAN_ALL, "--scheduler", address)
+    os.kill(stalled(), signal.SIGKILL)
+    remote = json.loads(process.communicate(timeout=120)[0])["files"]
+    local = run("dehowl", "in", "-r", "-o", "local", "--json", "-j", 1, code=1).files
+    assert process.returncode == 1 and remote == local
+    assert contents("out") == contents("local") and len(contents("out")) == 4

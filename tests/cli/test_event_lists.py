@@ -1,0 +1,171 @@
+import json
+import math
+from pathlib import Path
+
+import av
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from howlkill import Event, Findings, HowlkillError
+from howlkill.event_lists import EventList
+from howlkill.labels import parse_labels, write_labels
+from howlkill.times import format_time, parse_span, parse_time
+
+LABELS = "1.5\t2.25\tfeedback 1000.0 Hz, channel 2\n\\\t990\t1010\n70\t71\tcafé\n"
+LISTED = (Event(1.5, 2.25, 1000, 990, 1010, (1,)), Event(70, 71, 0, 0, math.inf))
+
+
+def read(data):
+    Path("list").write_bytes(data if isinstance(data, bytes) else data.encode())
+    return EventList(Path("list")).for_recording("howl.wav", alone=True)
+
+
+def document(*events, **entry):
+    return json.dumps({"version": 1, "files": [{"path": "howl.wav", "events": events, **entry}]})
+
+
+def test_json_and_labels_fed_back_give_the_same_audio(run):
+    run("dehowl", "howl.wav", "plain.wav")
+    Path("found.json").write_text(run("detect", "howl.wav", "--json", "--labels", "found.txt").out)
+    for kind in ("json", "txt"):
+        run("dehowl", "howl.wav", f"{kind}.wav", "--events", f"found.{kind}")
+        assert Path(f"{kind}.wav").read_bytes() == Path("plain.wav").read_bytes() != Path("howl.wav").read_bytes()
+
+
+@pytest.mark.parametrize(
+    "label",
+    [
+        "5.2\t9.1\n",
+        "5.2\t9.1\tabout 2.7 kHz\n",
+        "5.2\t9.1\t\n\\\t2400\t3100\n",
+        document({"start_s": 5.2, "end_s": 9.1}),
+    ],
+)
+def test_a_drawn_event_is_removed(run, level_db, label):
+    Path("list").write_text(label)
+    run("dehowl", "howl.wav", "out.wav", "--events", "list")
+    assert level_db("out.wav") < level_db("howl.wav") - 15
+
+
+@pytest.mark.parametrize("text", ["", "5.2\t9.1\tsuspect 2740.0 Hz\n\\\t2730\t2750\n"])
+def test_deleted_events_and_suspects_stay(run, text):
+    Path("list").write_text(text)
+    out = run("dehowl", "howl.wav", "out.wav", "--events", "list").out
+    assert Path("out.wav").read_bytes() == Path("howl.wav").read_bytes()
+    assert ('change "suspect" to "feedback"' in out) == bool(text)
+
+
+def test_each_track_of_a_file_keeps_its_own_events(run, speech):
+    howling, clean, rate = speech
+    with av.open("two.mka", "w") as container:
+        streams = [container.add_stream("pcm_s16le", rate=rate, layout="mono") for _ in range(2)]
+        for stream, samples in zip(streams, [clean, howling], strict=True):
+            frame = av.AudioFrame.from_ndarray((samples[None] * 32767).astype(np.int16), "s16", "mono")
+            frame.rate, frame.pts = rate, 0
+            container.mux([*stream.encode(frame), *stream.encode(None)])
+    found = run("detect", "two.mka", "--json", "--labels", "two.txt").files[0]["events"]
+    removed = run("dehowl", "two.mka", "out.mka", "--events", "two.txt", "--json").files[0]["events"]
+    assert {event["stream"] for event in found} == {event["stream"] for event in removed} == {1}
+
+
+def test_labels_survive_writing_and_reading():
+    findings = Findings((Event(1.001, 2, 440.5, 430.1, 450, (0, 3), stream=1),), (Event(0.5, 3, 880, 870, 890, (0,)),))
+    write_labels("list", findings, overwrite=False)
+    text = Path("list").read_text()
+    assert text.startswith("0.500000\t3.000000\tsuspect 880.0 Hz, channel 1\n\\\t870.000000\t890.000000\n")
+    assert parse_labels(text) == findings
+    assert len(parse_labels(text.replace("suspect", "feedback")).events) == 2
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        LABELS,
+        LABELS.encode("utf-8-sig"),
+        LABELS.replace("\n", "\r\n").encode("utf-16"),
+        LABELS.encode("cp1252"),
+        LABELS.replace("\n", "\r"),
+        LABELS.replace("\t", "   ").rstrip(),
+        "\n" + LABELS.replace("\n", "\t\n\n"),
+        LABELS.replace(".", ","),
+        LABELS.replace("70\t71", "1:10\t0:01:11"),
+        LABELS.replace("feedback", '"feedback').replace("2\n", '2"\n'),
+    ],
+)
+def test_labels_as_people_save_them(saved):
+    assert read(saved).events == LISTED
+
+
+@pytest.mark.parametrize(
+    ("text", "wanted"),
+    [
+        ("1 2 feedback 1060.0 Hz", (0, 1000, 1123.6)),  # Audacity dropped the range
+        ("1 2 feedback 1060.0 Hz\n\\ 2000 3000", (0, 2000, 3000)),  # the range was redrawn
+        ("1 2\n\\ 1060 1060", (0, 1000, 1123.6)),
+        ("1 2\n\\ -1 500", (0, 0, 500)),
+        ("1 2\n\\ 500 -1", (0, 500, math.inf)),
+    ],
+)
+def test_where_a_label_says_to_look(text, wanted):
+    (event,) = read(text).events
+    assert (event.frequency_hz, event.low_hz, event.high_hz) == pytest.approx(wanted)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (LABELS + "\nsoon\t3", "line 5: 'soon' is not a number"),
+        ("3\t2", "line 1: .*ends before"),
+        ("3\t3\there", "line 1: .*point"),
+        ("1\tnan", "line 1: 'nan' is not a number"),
+        ("1,250\t2000", "line 1: .*1250 or 1.250"),
+        ("1\t2\n\\\t5\t6\n\\\t7\t8", "line 3: .*no label"),
+        ("1\t2\n\\\t500", "line 2: .*low and a high"),
+        ("1\t2\n\\\t500\t400", "line 2: .*below its start"),
+        ("1\t2\tchannel 0", "line 1: .*count from 1"),
+        ('{"version": 1,\n"files": [,]}', "line 2: not valid JSON"),
+        ("[" * 100_000, "is not what --json prints"),
+        ('{"version": 2, "files": []}', "has version 2"),
+        (document({"start_s": 1}), r"files\[0\]\.events\[0\]: end_s"),
+        (document({"start_s": 1, "end_s": 2, "frequency": 5}), ".*unknown key 'frequency'"),
+        (document({"start_s": 1, "end_s": 2, "channels": "left"}), ".*channels must be"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_a_bad_list_is_refused_with_the_place(text, message):
+    with pytest.raises(HowlkillError, match=f"^list: {message}"):
+        read(text)
+
+
+def test_a_failed_detection_is_not_taken_for_a_clean_one():
+    with pytest.raises(HowlkillError, match="no findings"):
+        read(document(status="failed"))
+
+
+@settings(derandomize=True, deadline=None)
+@given(
+    st.lists(st.sampled_from([*'0159.,:-\\\t\n "e', "Hz", "channel ", "track ", "suspect"]), max_size=30).map("".join)
+)
+def test_any_text_gives_valid_events_or_names_a_line(text):
+    try:
+        findings = parse_labels(text)
+    except HowlkillError as error:
+        assert str(error).startswith("line ")
+    else:
+        assert all(0 <= event.start_s < event.end_s and 0 <= event.low_hz <= event.high_hz for event in findings.events)
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.floats(0, 1e6))
+def test_a_printed_time_can_be_typed_back(seconds):
+    assert parse_time(format_time(seconds)) == pytest.approx(seconds, abs=0.00501)
+
+
+def test_times_and_spans():
+    assert parse_span("1:20-1:01:45.5") == (80, 3705.5)
+    assert parse_time("90:00") == 5400
+    for text in ["1:75", "1:75:00", "-3", "", "nan", "1:2:3:4"]:
+        with pytest.raises(HowlkillError, match="not a time"):
+            parse_time(text)
