@@ -12,7 +12,7 @@ LOG_FLOOR = 1e-15  # what a zero of W counts as under the logarithm, so that the
 def unit_sum(W: Matrix, Ht: Matrix) -> tuple[Matrix, Matrix]:
     """The same product with every column of W summing to 1. A zero column stays zero and silences its activation."""
     sums = W.sum(axis=0)
-    return W / np.where(sums > 0, sums, 1), Ht * sums
+    return np.divide(W, np.where(sums > 0, sums, 1)), Ht * sums
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Dirichlet:
             shares = _on_simplex(np.maximum(shares + pull * W, 0), down + pull)
         np.maximum(shares, 0, out=shares)
         sums = shares.sum(axis=0)
-        return shares / np.where(sums > 0, sums, 1)
+        return np.divide(shares, np.where(sums > 0, sums, 1), out=shares)
 
 
 def _on_simplex(shares: Matrix, prices: Matrix) -> Matrix:

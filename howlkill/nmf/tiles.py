@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from howlkill.blas import one_blas_thread
 from howlkill.nmf.divergences import Divergence, Matrix, Terms, euclidean
 
 EPSILON = 1e-12  # added to X and to V, at a level where X has a mean near 1, so that no cost is infinite
@@ -28,22 +29,21 @@ class Gradient(NamedTuple):
     cost: float
 
 
-@cache
-def _blas() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas")
-
-
 @contextmanager
 def workers_for(cells: int) -> Iterator[Workers]:
     """Take over the threads that BLAS may use, since it would leave them idle between the matrix products."""
-    size = min((library["num_threads"] for library in _blas().info()), default=1) if cells >= THREADED_CELLS else 1
+    size = _blas_threads() if cells >= THREADED_CELLS else 1
     if size == 1:
         yield Workers(1, map)
         return
-    with _blas().limit(limits=1), ThreadPoolExecutor(size) as pool:
+    with one_blas_thread(), ThreadPoolExecutor(size) as pool:
         yield Workers(size, pool.map)
+
+
+def _blas_threads() -> int:
+    from threadpoolctl import threadpool_info
+
+    return min((pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"), default=1)
 
 
 class Tiles:
