@@ -37,7 +37,7 @@ _CONTAINER_CODECS = {
     "opus": ("opus",),
     "ogg": ("vorbis", "opus", "flac"),
     "webm": ("opus", "vorbis"),
-    "mp4": ("aac", "alac", "mp3", "ac3", "eac3"),
+    "mp4": ("aac", "alac", "ac3", "eac3"),
     "mov": ("pcm", "aac", "alac", "ac3"),
     "matroska": ("pcm", *_LOSSY, *_LOSSLESS),
 }

@@ -20,6 +20,7 @@ from howlkill.errors import HowlkillError
 _GAPLESS_CONTAINERS = ("flac", "ogg", "mp3", "mp2", "adts", "wav")  # a gap in their timestamps is lost audio
 _MAX_LOST_S = 600  # a longer jump is a wrong timestamp
 _MAX_STRAY_FRAMES = 10  # damage can decode as a few frames of another rate or layout
+_MAX_PADDING = 4096
 _BATCH_SAMPLES = 1 << 18
 _MAX_OGG_PAGE_BYTES = 65_307
 
@@ -106,10 +107,15 @@ class _Decoder:
         self._time_base = stream.time_base or Fraction(1, av.time_base)
         # Vorbis packets vary in length, and their timestamps are only roughly right.
         self._tolerance_s = 0.05 if self._codec == "vorbis" else max(0.002, 1.5 * float(self._time_base))
+        # FFmpeg trims a Vorbis file of one page wrongly, so short ones are trimmed here.
+        self._trims = (container, self._codec) == ("ogg", "vorbis") and 0 < (stream.duration or 0) < 2 * stream.rate
+        if self._trims:
+            stream.codec_context.flags2 |= av.codec.context.Flags2.skip_manual
         self._track: Spool | None = None
         self._batch: list[np.ndarray] = []
         self._frames = self._bytes = self._used_bits = self._stray_frames = self._bad_packets = 0
         self._first_timestamp: int | None = None
+        self._end_timestamp = 0
         self._pending_s = self._lost_s = 0.0
         self._primed = False
 
@@ -117,11 +123,15 @@ class _Decoder:
         self._bytes += packet.size
         if self._first_timestamp is None:
             self._first_timestamp = packet.pts
+        if packet.pts is not None:
+            self._end_timestamp = packet.pts + (packet.duration or 0)
         try:
             frames = self._stream.decode(packet)
         except av.FFmpegError:
             self._bad_packets += 1
             self._pending_s += (packet.duration or 0) * float(self._time_base)
+            return
+        if self._trims and self._bytes == packet.size:  # the first packet only primes the decoder
             return
         for frame in frames:
             self._add(frame)
@@ -188,13 +198,23 @@ class _Decoder:
         self._flush(track)
         if track.format == INT32 and not self._used_bits & 0xFF and "32" not in self._codec:
             track.format = integer_format(24)  # FFmpeg gives 24-bit samples in 32-bit words
-        if self._container in ("mp4", "mov") and self._stream.duration and self._timeline.is_continuous:
-            stated = round(self._stream.duration * self._time_base * track.rate)
-            if track.lossy and 0 < track.frames - stated < 4096:  # the padding of the last packet
-                track.frames = stated
+        if track.lossy and 0 < track.frames - (stated := self._stated_frames(track.rate)) < _MAX_PADDING and stated:
+            track.frames = stated
         bit_rate = max(8 * self._bytes * track.rate / max(track.frames, track.rate), self._stream.bit_rate or 0)
         extradata = self._stream.codec_context.extradata
         return track, Stream(self._codec, self._layout, bit_rate, extradata, self._timeline, self._primed)
+
+    def _stated_frames(self, rate: int) -> int:
+        """The length without the last packet's padding, where the file states it and FFmpeg may not apply it."""
+        stated = self._container in ("mp4", "mov") or (self._container, self._codec) == ("ogg", "vorbis")
+        if not (stated and self._timeline.is_continuous):
+            return 0
+        stated_s = (self._stream.duration or 0) * self._time_base
+        if self._container == "ogg":
+            return round(rate * (stated_s + (self._stream.start_time or 0) * self._time_base))
+        # An MP4's duration is often rounded to the millisecond, and then its last packet ends more exactly.
+        packets_s = (self._end_timestamp - (self._stream.start_time or 0)) * self._time_base
+        return round(rate * (packets_s if abs(packets_s - stated_s) < 0.002 else stated_s))
 
     def notes(self, *, end_is_explained: bool) -> list[str]:
         notes = [f"the file is damaged: {self._lost_s:.2f} s could not be decoded"] if self._lost_s else []

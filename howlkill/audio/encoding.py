@@ -9,7 +9,7 @@ from itertools import islice
 
 import av
 import numpy as np
-from av.container import OutputContainer
+from av.container import InputContainer, OutputContainer
 from numpy.typing import NDArray
 
 from howlkill.audio import codecs, sndfile
@@ -17,6 +17,7 @@ from howlkill.audio.decoding import Stream
 from howlkill.audio.ffmpeg import SAMPLE_FORMATS, open_input, open_output
 from howlkill.audio.timeline import Timeline
 from howlkill.audio.track import Audio, blocks, temporary_path, using_temporary_folder
+from howlkill.errors import HowlkillError
 
 _VORBIS_KBPS = (64, 80, 96, 112, 128, 160, 192, 224, 256, 320, 500)  # qualities 0 to 10, in stereo at 44.1 kHz
 _VORBIS_CHANNEL_ORDERS = {
@@ -53,6 +54,8 @@ def add_track(
     files: ExitStack, output: OutputContainer, audio: Audio, old: Stream | None, name: str, *, converting: bool
 ) -> Encoded:
     """Add `audio` to `output`, encoded like the `old` stream as far as the container allows."""
+    if not audio.frames:
+        raise HowlkillError(f"{name}: this format cannot hold a recording with no samples; use .wav")
     container = output.format.name
     codec_name, codec = codecs.choose(container, audio, old, name, converting=converting)
     rates = av.Codec(codec.encoder, "w").audio_rates or [audio.rate]
@@ -74,6 +77,9 @@ def add_track(
         encoder.format = formats[0] if formats else encoder.format
         if codec_name == "flac" and audio.format.bits == 32:
             encoder.options = {"bits_per_raw_sample": "32", "strict": "experimental"}
+    elif codec_name == "aac":
+        # FFmpeg's "fast" coder is its better one at high bit rates, where nothing need be replaced by noise.
+        encoder.options = {"aac_coder": "fast", "aac_pns": "0", "aac_is": "0"}
     elif codec_name == "opus":
         encoder.format = "flt"
         encoder.options = {"mapping_family": "255"} if audio.channels > 8 else {}
@@ -84,6 +90,11 @@ def add_track(
         header = bytearray(encoder.extradata)
         header[_OPUS_INPUT_RATE] = old.extradata[_OPUS_INPUT_RATE]
         encoder.extradata = bytes(header)
+    if container == "mp3":
+        frames = round(audio.frames * rate / audio.rate)
+        return Encoded(
+            stream, _with_whole_padding(_encode(encoder, audio, 0), codec.delay + frames, encoder.frame_size)
+        )
     if not unmarked:
         return Encoded(stream, _encode(encoder, audio, 0))
     # A stream copied from the encoder's, before its header is written, does not announce the delay.
@@ -121,6 +132,16 @@ def _encode(encoder: av.AudioCodecContext, audio: Audio, first: int) -> Iterator
     yield from (packet for packet in encoder.encode(None) if packet.size or packet.has_sidedata("new_extradata"))
 
 
+def _with_whole_padding(packets: Iterator[av.Packet], frames: int, packet_frames: int) -> Iterator[av.Packet]:
+    """An MP3 header takes its padding from the last packet alone, though the padding may start in the one before."""
+    for count, packet in enumerate(packets, 1):
+        if count * packet_frames > frames and packet.has_sidedata("skip_samples"):
+            skip = packet.get_sidedata("skip_samples")
+            skip.update(bytes(skip)[:4] + (count * packet_frames - frames).to_bytes(4, "little") + bytes(skip)[8:])
+            packet.set_sidedata(skip)
+        yield packet
+
+
 def _add_vorbis(files: ExitStack, output: OutputContainer, audio: Audio, bit_rate: int, name: str) -> Encoded:
     """PyAV has no good Vorbis encoder, so libsndfile makes the packets."""
     stereo_kbps = bit_rate / 1000 * 2 / audio.channels * max(1, 44_100 / audio.rate)
@@ -130,7 +151,20 @@ def _add_vorbis(files: ExitStack, output: OutputContainer, audio: Audio, bit_rat
         sndfile.encode(path, _InVorbisOrder(audio), sndfile.Encoding("OGG", "VORBIS", "FILE", 1 - quality / 10), {})
     file = files.enter_context(open_input(path))
     stream = output.add_stream_from_template(file.streams.audio[0])
-    return Encoded(stream, (packet for packet in file.demux() if packet.size))
+    return Encoded(stream, _vorbis_packets(file, audio.frames))
+
+
+def _vorbis_packets(file: InputContainer, frames: int) -> Iterator[av.Packet]:
+    """FFmpeg only estimates where Vorbis packets lie, so they are decoded to count their samples."""
+    decoder = file.streams.audio[0].codec_context
+    decoder.flags2 |= av.codec.context.Flags2.skip_manual
+    position = None
+    for packet in (packet for packet in file.demux() if packet.size):
+        length = sum(frame.samples for frame in decoder.decode(packet))
+        position = -length if position is None else position  # the first packet only primes the decoder
+        packet.pts, packet.duration = position, min(length, frames - position)
+        position += length
+        yield packet
 
 
 class _InVorbisOrder:

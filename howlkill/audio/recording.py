@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 from howlkill.audio.adpcm import AdpcmBlocks, find_blocks
-from howlkill.audio.chunks import Bytes
+from howlkill.audio.chunks import RIFF, Bytes
 from howlkill.audio.headers import read_header
 from howlkill.audio.recovery import Extent, compressed_wav_notes, find_extent
 from howlkill.audio.track import Track, check_limits, temporary_path, using_temporary_folder
@@ -90,7 +90,7 @@ def _open(files: ExitStack, path: Path, local: Path, name: str) -> Recording:
 
     from howlkill.audio import sndfile
 
-    if decoded := sndfile.decode(files, local, name):
+    if not _is_mpeg(data) and (decoded := sndfile.decode(files, local, name)):
         spool, encoding = decoded
         container = {"WAVEX": "wav", "RF64": "wav"}.get(encoding.format, encoding.format.lower())
         notes = compressed_wav_notes(data, spool.frames / spool.rate)
@@ -101,3 +101,11 @@ def _open(files: ExitStack, path: Path, local: Path, name: str) -> Recording:
     media = decoding.decode(files, local, data, name)
     notes = compressed_wav_notes(data, media.tracks[0].frames / media.tracks[0].rate) or media.notes
     return Recording(path, local, media.container, media.tracks, notes, data.start, streams=media.streams)
+
+
+def _is_mpeg(data: Bytes) -> bool:
+    """libsndfile must not even open MP3, bare or in a WAV file, because its decoder prints warnings."""
+    if data.at(0, 4) != b"RIFF":
+        return data.at(0, 2) >= b"\xff\xe0"
+    format_at, _ = RIFF.find(data, 12, {b"fmt "}).get(b"fmt ", (0, 0))
+    return data.at(format_at, 2) == b"\x55\0"

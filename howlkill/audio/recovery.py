@@ -8,6 +8,7 @@ from howlkill.audio.headers import UNKNOWN_SIZE, Header
 
 _WRAP = 1 << 32
 _MAX_JUNK_BYTES = 1024  # recorders write in larger buffers, so less than this after the audio is not audio
+_MIN_AUDIO_BYTES = 8
 _TAGS = (b"ID3", b"id3 ", b"TAG", b"APETAGEX", b"LIST", b"bext", b"iXML", b"cue ", b"JUNK", b"_PMX", b"MARK", b"APPL")
 
 
@@ -64,7 +65,7 @@ def cut_off_note(found_s: float, stated_s: float | None = None) -> str:
 def _audio_ends(data: Bytes, chunks: ChunkStyle | None, offset: int, size: int) -> bool:
     """Whether what follows `size` bytes of samples is something other than more samples."""
     end = chunks.after(data, offset, size) if chunks else offset + size
-    if data.size - end <= (_MAX_JUNK_BYTES if size else 0) or data.at(end, 8).startswith(_TAGS):
+    if data.size - end < (_MAX_JUNK_BYTES if size else _MIN_AUDIO_BYTES) or data.at(end, 8).startswith(_TAGS):
         return True
     if chunks and chunks.fill_the_rest(data, end):
         return True

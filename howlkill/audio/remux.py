@@ -89,6 +89,9 @@ def _open(path: Path, target: Target, audios: Sequence[Audio], mp4_flags: str = 
             options["movflags"] = mp4_flags
         if target.extension in (".m4a", ".m4b"):
             options["brand"] = f"{target.extension[1:].upper()} "
+    elif target.container == "ogg":
+        quarter_us = 250_000 * audios[0].frames // audios[0].rate  # FFmpeg misreads a file that has only one page
+        options["page_duration"] = str(min(max(quarter_us, 1), 1_000_000))
     elif target.container == "mp3" and target.keeps_container:
         options["id3v2_version"] = "0"
     return open_output(path, target.container, options)

@@ -6,7 +6,6 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import soundfile
 
 from howlkill.audio.containers import Target
@@ -16,7 +15,7 @@ from howlkill.errors import HowlkillError
 
 TAG_NAMES = ("title", "artist", "album", "comment", "date", "genre", "track", "copyright")  # FFmpeg's names
 
-_SET_ADD_PEAK_CHUNK = 0x1050
+_SET_ADD_PEAK_CHUNK, _UPDATE_HEADER_NOW = 0x1050, 0x1060  # commands that soundfile does not wrap
 _MAX_WAV_BYTES = (1 << 32) - (1 << 20)  # leaves room for the header
 _WRITE_FRAMES = 1 << 16  # the Vorbis encoder overflows the stack on much more
 
@@ -63,7 +62,7 @@ def encoding_for(target: Target, audio: Audio, subtype: str | None = None) -> En
 def decode(files: ExitStack, path: Path, name: str) -> tuple[Spool, Encoding] | None:
     """All of a file's samples, or None if it is for FFmpeg: lossy, damaged, or unknown to libsndfile."""
     with suppress(soundfile.LibsndfileError), _open(path) as file:
-        if file.format in ("MP3", "OGG") or file.subtype.startswith("MPEG"):
+        if file.format in ("MP3", "OGG"):
             return None
         encoding = Encoding(file.format, file.subtype, file.endian)
         format = encoding.sample_format
@@ -104,7 +103,8 @@ def encode(path: Path, audio: Audio, encoding: Encoding, tags: Mapping[str, str]
                 if tags.get(key):
                     with suppress(soundfile.LibsndfileError):  # not every format has tags
                         setattr(file, _attribute(key), tags[key])
-            file.write(np.empty((0, audio.channels), np.int16))
+            if not audio.frames:  # FLAC and Ogg get their headers with the first samples
+                soundfile._snd.sf_command(file._file, _UPDATE_HEADER_NOW, soundfile._ffi.NULL, 0)
             for span in blocks(0, audio.frames, audio.channels):
                 codes = stored.encode(audio.exact(*span))
                 for start in range(0, len(codes), _WRITE_FRAMES):

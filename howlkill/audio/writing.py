@@ -11,7 +11,6 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from howlkill.audio import sndfile, tags
 from howlkill.audio.containers import MULTITRACK, Target, new_target, target_for
 from howlkill.audio.recording import Recording
 from howlkill.audio.repaired import Removed, Repaired
@@ -84,6 +83,12 @@ def _write(path: Path, target: Target, recording: Recording, repaired: Sequence[
     if target.keeps_container and recording.adpcm:
         _copy_and_overwrite(recording.file, path, recording.adpcm.changed_bytes(repaired[0]))
         return []
+    return _encode_afresh(path, target, recording, repaired)
+
+
+def _encode_afresh(path: Path, target: Target, recording: Recording, repaired: Sequence[Repaired]) -> list[str]:
+    from howlkill.audio import sndfile, tags
+
     notes = []
     if target.keeps_container and recording.encoding:
         sndfile.encode(path, repaired[0], recording.encoding, tags.basic(recording))
@@ -113,6 +118,8 @@ def _write_new(
     path: Path, target: Target, audios: Sequence[Audio], metadata: Mapping[str, str], subtype: str | None = None
 ) -> list[str]:
     if target.container in _SNDFILE_CONTAINERS:
+        from howlkill.audio import sndfile
+
         sndfile.encode(path, audios[0], sndfile.encoding_for(target, audios[0], subtype), metadata)
         return []
     from howlkill.audio import remux
