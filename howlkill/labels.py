@@ -15,7 +15,12 @@ from howlkill.times import parse_time
 APPROXIMATE = 1.06
 """A frequency given without a range is looked for within this ratio of it: a semitone."""
 
-_FREQUENCY = re.compile(r"(\d[\d.,]*)\s*(k?)Hz\b", re.IGNORECASE)
+LOWEST_NAMED_HZ = 20
+LINE_CHARACTERS = 500
+"""Further on, a line can hold only a label's remarks."""
+
+_NUMBER = r"(?<![\d.])((?:\d{1,2}\s(?=\d{3}(?!\d)))?\d[\d.,]*)"
+_FREQUENCY = re.compile(rf"(?:{_NUMBER}\s*[-–]\s*)?{_NUMBER}\s*(k?)Hz\b", re.IGNORECASE)
 _CHANNELS = re.compile(r"\bchannels?\s+(\d{1,4}(?:\s*(?:\+|,|and)\s*\d{1,4}\b(?![\d.,]*\s*k?Hz))*)", re.IGNORECASE)
 _TRACK = re.compile(r"\btrack\s+(\d{1,4})", re.IGNORECASE)
 _SUSPECT = re.compile(r"suspect\b", re.IGNORECASE)
@@ -44,10 +49,11 @@ def parse_labels(text: str) -> Findings:
     awaiting_range = False
     for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
         # Editors turn tabs into spaces, and spreadsheets add quotes.
-        fields = line.replace('"', " ").split(maxsplit=2)
+        line = line[:LINE_CHARACTERS].replace('"', "").strip()
+        if not line:
+            continue
+        fields = re.split(r" *\t\s*" if "\t" in line else r"\s+", line, maxsplit=2)
         with _naming_line(number):
-            if not fields:
-                continue
             if fields[0] != "\\":
                 labels.append(_parse_label(*fields))
             elif awaiting_range:
@@ -84,17 +90,25 @@ def _parse_label(start: str, end: str = "", text: str = "") -> tuple[bool, Event
         raise HowlkillError("the label ends before it starts")
     if end_s == start_s:
         raise HowlkillError("the label is a point; give it a start and an end, around the feedback")
-    frequency, channels, track = (pattern.search(text[:500]) for pattern in (_FREQUENCY, _CHANNELS, _TRACK))
+    frequency, channels, track = (pattern.search(text) for pattern in (_FREQUENCY, _CHANNELS, _TRACK))
     event = Event(
         start_s=start_s,
         end_s=end_s,
-        frequency_hz=_parse_number(frequency[1]) * (1000 if frequency[2] else 1) if frequency else 0.0,
+        frequency_hz=0.0,
         low_hz=0.0,
         high_hz=math.inf,
         channels=tuple(map(_from_one, re.findall(r"\d+", channels[1]))) if channels else (),
         stream=_from_one(track[1]) if track else 0,
     )
-    return bool(_SUSPECT.match(text)), event
+    return bool(_SUSPECT.match(text)), _with_named_frequency(event, *frequency.groups()) if frequency else event
+
+
+def _with_named_frequency(event: Event, low: str | None, high: str, kilo: str) -> Event:
+    """Apply a text's "2400 Hz" or "2.4-2.6 kHz"."""
+    low_hz, high_hz = sorted(_parse_number(text) * (1000 if kilo else 1) for text in (low or high, high))
+    if low_hz < LOWEST_NAMED_HZ:
+        raise HowlkillError(f"{low_hz:g} Hz is below hearing; write frequencies plainly, such as 2400 Hz")
+    return replace(event, low_hz=low_hz, high_hz=high_hz) if low else replace(event, frequency_hz=high_hz)
 
 
 def _with_range(event: Event, low: str = "", high: str = "") -> Event:
@@ -119,6 +133,8 @@ def _parse_number(text: str) -> float:
     if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
         readings = f"{text.replace(',', '')} or {text.replace(',', '.')}"
         raise HowlkillError(f"{text!r} could mean {readings}; write one of those")
+    if re.fullmatch(r"\d{1,3}(\s\d{3}|[\s,.]\d{3}[.,]\d+)", text):
+        raise HowlkillError(f"{text!r} is not one plain number; leave out any thousands separator")
     try:
         number = float(text.replace(",", "."))
     except ValueError:

@@ -1,5 +1,6 @@
 """Running jobs on a Dask cluster that shares this machine's file system."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
@@ -15,10 +16,13 @@ def run_on_cluster(
     """Yield each job's index and outcome as it ends. Dask itself reruns the jobs of a worker that dies."""
     try:
         from distributed import Client, KilledWorker, as_completed
+        from distributed.comm import get_address_host_port
     except ImportError:
         raise HowlkillError("--scheduler needs Dask: pip install 'howlkill[cluster]'") from None
 
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # it logs tracebacks for what is reported here
     try:
+        get_address_host_port(address)  # a client with a malformed address takes long to close
         client = Client(address, timeout=CONNECT_S, set_as_default=False)
     except (OSError, ValueError) as error:
         raise HowlkillError(f"{address}: cannot reach a Dask scheduler there ({error})") from None

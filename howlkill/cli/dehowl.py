@@ -144,7 +144,8 @@ def dehowl(
         result = dehowl_file(
             path, output, its_settings, removed=removed, plot=plot, log=log, paper=steering.paper, **manner
         )
-        return replace(result, suspects=result.suspects + listed_suspects)
+        notes = (f"{events} lists nothing to remove",) if its_settings.events == () else ()
+        return replace(result, suspects=result.suspects + listed_suspects, notes=result.notes + notes)
 
     run.one(work, [path, *steering.files], [removed, plot, log], output)
 

@@ -14,14 +14,17 @@ from matplotlib.patheffects import withStroke
 from matplotlib.ticker import FuncFormatter, MultipleLocator, NullLocator
 from numpy.typing import NDArray
 
-from howlkill.events import Findings
+from howlkill.events import Event, Findings
 from howlkill.outputs import StrPath, replacing
 from howlkill.plot.spectrogram import Change, View, levels_db
 from howlkill.progress import Progress, ignore_progress
 from howlkill.results import Mark, numbered
 from howlkill.times import format_time
 
-COLUMNS, CLOSE_UP_COLUMNS = 1400, 240
+# A panel has fewer cells than pixels, or a thin line could fall between two of them.
+COLUMNS, ROWS = 1400, 300
+CLOSE_UP_COLUMNS, CLOSE_UP_ROWS = 200, 140
+BOTTOM_HZ = 50
 CLOSE_UPS = 6
 SHORT_S = 40
 """Up to this length the whole recording is its own close-up."""
@@ -51,7 +54,7 @@ def draw(
     marks = numbered(findings.events, findings.suspects)
     close_ups = _most_telling(marks) if duration_s > SHORT_S else []
 
-    whole = View(0, duration_s, COLUMNS, top_hz)
+    whole = View(0, duration_s, COLUMNS, BOTTOM_HZ, top_hz, ROWS)
     levels = levels_db(changes, whole, progress)
     loudest_db = max(float(levels.max()), -200)
     colours = ScalarMappable(Normalize(loudest_db - RANGE_DB, loudest_db), "magma")
@@ -65,16 +68,14 @@ def draw(
         axes.set_ylabel("Hz")
     strips = [grid[row].subgridspec(1, max(3, len(close_ups))) for row in (2, 3)] if close_ups else []
     for place, mark in enumerate(close_ups):
-        margin_s = max(1, (mark.event.end_s - mark.event.start_s) / 4)
-        span_s = max(0, mark.event.start_s - margin_s), min(duration_s, mark.event.end_s + margin_s)
-        view = View(*span_s, CLOSE_UP_COLUMNS, top_hz)
+        view = _around(mark.event, whole)
         for strip, name, part in zip(
             strips, ["before", "after"], levels_db(changes, view, ignore_progress), strict=True
         ):
             axes = figure.add_subplot(strip[place])
             _panel(axes, view, part, colours, [mark], ticks=3)
             axes.set_title(f"{mark.number}: {mark.kind} at {mark.event.frequency_hz:.0f} Hz, {name}", fontsize=9)
-            axes.tick_params(labelsize=8, labelleft=place == 0)
+            axes.tick_params(labelsize=8)
 
     figure.suptitle("".join(letter if letter.isprintable() else "?" for letter in title), parse_math=False)
     keys = [Rectangle((0, 0), 1, 1, fill=False, label=kind, **style) for kind, style in STYLES.items()]
@@ -96,6 +97,15 @@ def _most_telling(marks: Sequence[Mark]) -> list[Mark]:
     return sorted(ranked[:CLOSE_UPS], key=lambda mark: mark.event.start_s)
 
 
+def _around(event: Event, whole: View) -> View:
+    """From an octave under the tone to above its third harmonic."""
+    margin_s = max(1, (event.end_s - event.start_s) / 4)
+    span_s = max(0, event.start_s - margin_s), min(whole.end_s, event.end_s + margin_s)
+    bottom_hz = max(event.low_hz / 2, BOTTOM_HZ)
+    top_hz = min(max(event.high_hz, bottom_hz) * 3.5, whole.top_hz)
+    return View(*span_s, CLOSE_UP_COLUMNS, bottom_hz, top_hz, CLOSE_UP_ROWS)
+
+
 def _panel(
     axes: Axes, view: View, levels: NDArray[np.float32], colours: ScalarMappable, marks: Sequence[Mark], *, ticks: int
 ) -> None:
@@ -109,8 +119,8 @@ def _panel(
         transform=axes.transAxes,
         interpolation="nearest",
     )
-    axes.set(xlim=(view.start_s, view.end_s), ylim=(view.edges_hz[0], view.top_hz), yscale="log")
-    ticks_hz = [hz for hz in TICKS_HZ if hz <= view.top_hz]
+    axes.set(xlim=(view.start_s, view.end_s), ylim=(view.bottom_hz, view.top_hz), yscale="log")
+    ticks_hz = [hz for hz in TICKS_HZ if view.bottom_hz <= hz <= view.top_hz]
     axes.set_yticks(ticks_hz, [f"{hz // 1000}k" if hz >= 1000 else str(hz) for hz in ticks_hz])
     axes.yaxis.set_minor_locator(NullLocator())
     step_s = next((step for step in TICK_STEPS_S if step * ticks >= length_s), 3600 * np.ceil(length_s / ticks / 3600))
@@ -121,7 +131,7 @@ def _panel(
         # The box stands clear of the tone, so that it hides nothing and shows even when the event is one pixel.
         event, clearance_s = mark.event, 4 * length_s / view.columns
         left_s, right_s = event.start_s - clearance_s, event.end_s + clearance_s
-        low_hz, high_hz = max(event.low_hz / 1.1, view.edges_hz[0]), min(event.high_hz * 1.1, view.top_hz)
+        low_hz, high_hz = max(event.low_hz / 1.1, view.bottom_hz), min(event.high_hz * 1.1, view.top_hz)
         style = STYLES[mark.kind]
         axes.add_patch(Rectangle((left_s, low_hz), right_s - left_s, high_hz - low_hz, fill=False, **style))
         if len(marks) <= MOST_NUMBERS:

@@ -17,8 +17,6 @@ from howlkill.progress import Progress
 from howlkill.stft import Stft, fast_size
 
 WINDOW_S = 0.085
-LOWEST_HZ = 50
-ROWS = 300
 SAMPLES_AT_ONCE = 1 << 19
 
 
@@ -43,12 +41,14 @@ class Change:
 
 @dataclass(frozen=True)
 class View:
-    """A stretch of time cut into `columns`, over ROWS of equal musical width up to `top_hz`."""
+    """A stretch of time cut into `columns`, and a band cut into `rows` of equal musical width."""
 
     start_s: float
     end_s: float
     columns: int
+    bottom_hz: float
     top_hz: float
+    rows: int
 
     @cached_property
     def edges_s(self) -> NDArray[np.float64]:
@@ -56,7 +56,7 @@ class View:
 
     @cached_property
     def edges_hz(self) -> NDArray[np.float64]:
-        return np.geomspace(LOWEST_HZ, self.top_hz, ROWS + 1)
+        return np.geomspace(self.bottom_hz, self.top_hz, self.rows + 1)
 
 
 def levels_db(changes: Sequence[Change], view: View, progress: Progress) -> NDArray[np.float32]:
@@ -65,15 +65,16 @@ def levels_db(changes: Sequence[Change], view: View, progress: Progress) -> NDAr
     A row shows its loudest bin, so that no tone is lost between rows. A column shows its mean power, in which a
     steady tone stands out from a changing programme.
     """
-    power = np.zeros((2, ROWS, view.columns), np.float32)
+    power = np.zeros((2, view.rows, view.columns), np.float32)
     for index, change in enumerate(changes):
         rate = change.track.rate
         size = fast_size(WINDOW_S * rate)
         stft = Stft(size, size)
-        first_bins = np.rint(view.edges_hz[:-1] * size / rate).astype(int)
-        first_bins = first_bins[first_bins <= size // 2]
+        edge_bins = np.rint(view.edges_hz * size / rate).astype(int)
+        first_bins = edge_bins[:-1][edge_bins[:-1] <= size // 2]
         for column, (start, stop) in enumerate(pairwise(np.rint(view.edges_s * rate).astype(int).tolist())):
-            rows = np.maximum.reduceat(_mean_power(change, stft, start, stop), first_bins, axis=1)
+            spectra = _mean_power(change, stft, start, stop)[:, : edge_bins[-1] + 1]
+            rows = np.maximum.reduceat(spectra, first_bins, axis=1)
             cells = power[:, : len(first_bins), column]
             np.maximum(cells, rows, out=cells)
             progress((index + column / view.columns) / len(changes))

@@ -178,3 +178,9 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_outputs(run, start, stall
     local = run("dehowl", "in", "-r", "-o", "local", "--json", "-j", 1, code=1).files
     assert process.returncode == 1 and remote == local
     assert contents("out") == contents("local") and len(contents("out")) == 4
+
+
+def test_a_malformed_scheduler_address_gets_one_line(run):
+    pytest.importorskip("distributed")
+    (line,) = run("detect", "howl.wav", "--scheduler", "tcp://127.0.0.1:port", code=1).err.splitlines()
+    assert "cannot reach a Dask scheduler" in line

@@ -52,9 +52,9 @@ def test_a_drawn_event_is_removed(run, level_db, label):
 @pytest.mark.parametrize("text", ["", "5.2\t9.1\tsuspect 2740.0 Hz\n\\\t2730\t2750\n"])
 def test_deleted_events_and_suspects_stay(run, text):
     Path("list").write_text(text)
-    out = run("dehowl", "howl.wav", "out.wav", "--events", "list").out
-    assert Path("out.wav").read_bytes() == Path("howl.wav").read_bytes()
-    assert ('change "suspect" to "feedback"' in out) == bool(text)
+    done = run("dehowl", "howl.wav", "out.wav", "--events", "list")
+    assert Path("out.wav").read_bytes() == Path("howl.wav").read_bytes() and "lists nothing to remove" in done.err
+    assert ('change "suspect" to "feedback"' in done.out) == bool(text)
 
 
 def test_each_track_of_a_file_keeps_its_own_events(run, speech):
@@ -103,6 +103,7 @@ def test_labels_as_people_save_them(saved):
     [
         ("1 2 feedback 1060.0 Hz", (0, 1000, 1123.6)),  # Audacity dropped the range
         ("1 2 feedback 1060.0 Hz\n\\ 2000 3000", (0, 2000, 3000)),  # the range was redrawn
+        ("1 2 squeal 3, 2.4-2.6 kHz", (0, 2400, 2600)),
         ("1 2\n\\ 1060 1060", (0, 1000, 1123.6)),
         ("1 2\n\\ -1 500", (0, 0, 500)),
         ("1 2\n\\ 500 -1", (0, 500, math.inf)),
@@ -117,6 +118,9 @@ def test_where_a_label_says_to_look(text, wanted):
     ("text", "message"),
     [
         (LABELS + "\nsoon\t3", "line 5: 'soon' is not a number"),
+        ("1 234,5\t1 240", "line 1: .*thousands separator"),
+        ("1\t2\tat 2 740 Hz", "line 1: .*thousands separator"),
+        ("1\t2\tat 2.740 Hz", "line 1: 2.74 Hz is below hearing"),
         ("3\t2", "line 1: .*ends before"),
         ("3\t3\there", "line 1: .*point"),
         ("1\tnan", "line 1: 'nan' is not a number"),

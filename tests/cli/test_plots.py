@@ -37,7 +37,7 @@ def test_a_recording_with_no_frames_can_be_plotted(run):
 def test_levels_show_a_tone_where_it_is_and_not_after_its_removal():
     tone = np.zeros((60 * RATE, 1), np.float32)
     tone[20 * RATE : 30 * RATE, 0] = 0.1 * np.sin(2 * np.pi * 1000 * np.arange(10 * RATE) / RATE)
-    view = View(0, 60, 60, RATE / 2)
+    view = View(0, 60, 60, 50, RATE / 2, 300)
     with ExitStack() as files:
         change = Change(files, ArraySource(tone, RATE))
         list(change.watch([Patch(20 * RATE, 0.99 * tone[20 * RATE : 30 * RATE].T)]))
@@ -53,7 +53,7 @@ def test_two_hours_are_plotted_in_little_memory_with_brief_marks_visible():
     with ExitStack() as files:
         changes = [Change(files, hum)]
         tracemalloc.start()
-        levels_db(changes, View(0, 7200, 4, 1000), ignore_progress)
+        levels_db(changes, View(0, 7200, 4, 50, 1000, 300), ignore_progress)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         draw("long.png", changes, brief, title="", after="After", overwrite=False, progress=ignore_progress)

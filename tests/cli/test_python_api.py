@@ -1,4 +1,5 @@
 import math
+import re
 from pathlib import Path
 
 import numpy as np
@@ -131,3 +132,10 @@ def test_blas_runs_on_one_thread_during_a_call_only(monkeypatch, speech):
     with threadpool_limits(2):
         howlkill.dehowl(speech[0], speech[2], progress=lambda _: during.update(threads()))
         assert (during, threads()) == ({1}, {2})
+
+
+def test_the_examples_in_the_manual_run(capsys):
+    page = Path(__file__).parents[2] / "docs" / "python-api.md"
+    Path("howl.wav").rename("talk.wav")
+    exec("".join(re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)), {})
+    assert "repaired" in capsys.readouterr().out and Path("talk.png").exists()
