@@ -64,6 +64,10 @@ class Cleaning:
         """What the repairs, once iterated, took out and left."""
         return Findings(_merge(repair.events for repair in self.repairs), self.found.suspects)
 
+    def notes(self) -> list[str]:
+        """What the repairs, once iterated, have to tell the user."""
+        return [note for repair in self.repairs for note in getattr(repair, "notes", ())]
+
 
 def check_fit(name: str, tracks: Sequence[Source], settings: Settings) -> None:
     """Refuse to be steered to what a recording does not have: the directions were meant for another one."""

@@ -68,6 +68,7 @@ def dehowl_file(
         cleaning = Cleaning(recording.tracks, settings, working, paper=paper, log_costs=log is not None)
         write_repaired(recording, output, _watched(cleaning, changes), overwrite=overwrite, removed_output=removed)
         findings = cleaning.removed()
+        recording.notes += cleaning.notes()
         if log is not None:
             write_convergence_log(log, [repair.costs for repair in cleaning.repairs], overwrite=overwrite)
         if plot is not None:

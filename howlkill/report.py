@@ -1,6 +1,5 @@
 """Results for programs and spreadsheets: the JSON document, the CSV report and the convergence log."""
 
-import csv
 import json
 import math
 from collections.abc import Iterable, Sequence
@@ -10,8 +9,9 @@ from typing import Any
 
 from howlkill.errors import HowlkillError
 from howlkill.events import Event
-from howlkill.outputs import StrPath, replacing
+from howlkill.outputs import StrPath
 from howlkill.results import Result
+from howlkill.tables import write_csv
 from howlkill.validation import check_event
 
 JSON_VERSION = REPORT_VERSION = LOG_VERSION = 1
@@ -58,7 +58,7 @@ def event_from_json(entry: Any) -> Event:
 
 def write_report(path: StrPath, results: Iterable[Result], *, overwrite: bool) -> None:
     """Write a CSV file with a row for each result."""
-    _write_csv(path, REPORT_COLUMNS, map(_report_row, results), overwrite=overwrite)
+    write_csv(path, REPORT_COLUMNS, map(_report_row, results), overwrite=overwrite)
 
 
 def is_report(path: Path) -> bool:
@@ -105,19 +105,4 @@ def write_convergence_log(
         for index, (start_s, costs) in enumerate(factorisations)
         for iteration, cost in enumerate(costs)
     )
-    _write_csv(path, LOG_COLUMNS, rows, overwrite=overwrite)
-
-
-def _write_csv(path: StrPath, columns: Sequence[str], rows: Iterable[Sequence[object]], *, overwrite: bool) -> None:
-    with (
-        replacing(path, overwrite=overwrite) as temporary,
-        temporary.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
-    ):
-        writer = csv.writer(file)
-        writer.writerow(columns)
-        writer.writerows(map(_inert, row) for row in rows)
-
-
-def _inert(cell: object) -> object:
-    """Keep a spreadsheet from running a file name as a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+    write_csv(path, LOG_COLUMNS, rows, overwrite=overwrite)

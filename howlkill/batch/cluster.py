@@ -20,7 +20,7 @@ def run_on_cluster(
     except ImportError:
         raise HowlkillError("--scheduler needs Dask: pip install 'howlkill[cluster]'") from None
 
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # it logs tracebacks for what is reported here
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # it logs tracebacks for what is reported here
     try:
         get_address_host_port(address)  # a client with a malformed address takes long to close
         client = Client(address, timeout=CONNECT_S, set_as_default=False)

@@ -51,6 +51,7 @@ def _headline(result: Result) -> str:
 def _table(marks: Sequence[Mark]) -> list[str]:
     """Columns of plain text, which start sooner than Rich's and survive a pipe. Empty ones are left out."""
     events = [mark.event for mark in marks]
+    judged = any(event.confidence < 1 for event in events)
     several_tracks = any(event.stream for event in events)
     several_channels = any(any(event.channels) for event in events)
     columns = {
@@ -59,7 +60,7 @@ def _table(marks: Sequence[Mark]) -> list[str]:
         "end": [format_time(event.end_s) for event in events],
         "Hz": [f"{event.frequency_hz:.0f}" for event in events],
         "dB removed": ["" if event.removed_db is None else f"{event.removed_db:.1f}" for event in events],
-        "confidence": [f"{event.confidence:.2f}" for event in events],
+        "confidence": [f"{event.confidence:.2f}" if judged else "" for event in events],
         "track": [str(event.stream + 1) if several_tracks else "" for event in events],
         "channels": [_channels(event.channels) if several_channels else "" for event in events],
         "": ["suspect" if mark.kind == "suspect" else "clipped" if mark.event.clipped else "" for mark in marks],
