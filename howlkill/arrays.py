@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 from howlkill.audio.source import ArraySource
 from howlkill.audio.track import check_limits
 from howlkill.blas import one_blas_thread
-from howlkill.cleaning import Cleaning, check_fit, find_in_tracks
+from howlkill.cleaning import Cleaning, find_in_tracks
 from howlkill.errors import HowlkillError
 from howlkill.events import Event, Findings
 from howlkill.progress import Progress, ignore_progress
 from howlkill.settings import Settings
+from howlkill.steering import check_fit
 from howlkill.validation import DEFAULT_SETTINGS, check_settings
 
 Sample = TypeVar("Sample", bound=np.number)

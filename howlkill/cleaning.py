@@ -6,12 +6,10 @@ from typing import TYPE_CHECKING
 
 from howlkill.audio.source import Source
 from howlkill.detection import find_feedback
-from howlkill.errors import HowlkillError
 from howlkill.events import Event, Findings
 from howlkill.progress import Progress
 from howlkill.removal import Repair
 from howlkill.settings import Settings
-from howlkill.times import format_time
 
 if TYPE_CHECKING:
     from howlkill.lab.paper import PaperRecipe, PaperRepair
@@ -67,30 +65,6 @@ class Cleaning:
     def notes(self) -> list[str]:
         """What the repairs, once iterated, have to tell the user."""
         return [note for repair in self.repairs for note in getattr(repair, "notes", ())]
-
-
-def check_fit(name: str, tracks: Sequence[Source], settings: Settings) -> None:
-    """Refuse to be steered to what a recording does not have: the directions were meant for another one."""
-    nyquist_hz = max(track.rate for track in tracks) / 2
-    for frequency_hz in settings.frequencies_hz:
-        if frequency_hz >= nyquist_hz:
-            raise HowlkillError(f"{name}: holds nothing at {frequency_hz:g} Hz; its limit is {nyquist_hz:g} Hz")
-    for event in settings.events or ():
-        if problem := _misfit(event, tracks):
-            raise HowlkillError(f"{name}: the event listed at {format_time(event.start_s)} {problem}")
-
-
-def _misfit(event: Event, tracks: Sequence[Source]) -> str | None:
-    if event.stream >= len(tracks):
-        return "is in an audio track that does not exist"
-    track = tracks[event.stream]
-    if event.start_s >= track.frames / track.rate:
-        return f"starts after the recording ends, at {format_time(track.frames / track.rate)}"
-    if max(event.low_hz, event.frequency_hz) >= track.rate / 2:
-        return f"lies above the recording's limit of {track.rate / 2:g} Hz"
-    if any(channel >= track.channels for channel in event.channels):
-        return "is in a channel that does not exist"
-    return None
 
 
 def _share(progress: Progress, stream: int, tracks: Sequence[Source]) -> Progress:

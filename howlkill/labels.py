@@ -2,8 +2,6 @@
 
 import math
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 
 from howlkill.errors import HowlkillError
@@ -23,6 +21,7 @@ _NUMBER = r"(?<![\d.])((?:\d{1,2}\s(?=\d{3}(?!\d)))?\d[\d.,]*)"
 _FREQUENCY = re.compile(rf"(?:{_NUMBER}\s*[-–]\s*)?{_NUMBER}\s*(k?)Hz\b", re.IGNORECASE)
 _CHANNELS = re.compile(r"\bchannels?\s+(\d{1,4}(?:\s*(?:\+|,|and)\s*\d{1,4}\b(?![\d.,]*\s*k?Hz))*)", re.IGNORECASE)
 _TRACK = re.compile(r"\btrack\s+(\d{1,4})", re.IGNORECASE)
+_AS_WRITTEN = re.compile(r"(feedback|suspect) \d+[.,]\d Hz")
 _SUSPECT = re.compile(r"suspect\b", re.IGNORECASE)
 
 
@@ -45,26 +44,29 @@ def _label(kind: str, event: Event) -> str:
 
 def parse_labels(text: str) -> Findings:
     """The labels as events, apart from those whose text starts with "suspect". Errors name the line."""
-    labels: list[tuple[bool, Event]] = []
+    labels: list[tuple[str, Event]] = []
     awaiting_range = False
     for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
         # Editors turn tabs into spaces, and spreadsheets add quotes.
         line = line[:LINE_CHARACTERS].replace('"', "").strip()
         if not line:
             continue
-        fields = re.split(r" *\t\s*" if "\t" in line else r"\s+", line, maxsplit=2)
-        with _naming_line(number):
-            if fields[0] != "\\":
-                labels.append(_parse_label(*fields))
+        first, second, rest = [*re.split(r" *\t\s*" if "\t" in line else r"\s+", line, maxsplit=2), "", ""][:3]
+        try:
+            if first != "\\":
+                labels.append((rest, _parse_label(first, second, rest)))
             elif awaiting_range:
-                labels[-1] = labels[-1][0], _with_range(labels[-1][1], *fields[1:])
+                words, event = labels.pop()
+                labels.append((words, _with_range(event, second, rest, measured=bool(_AS_WRITTEN.match(words)))))
             else:
                 raise HowlkillError("this frequency range has no label; to drop a label, delete both of its lines")
-            awaiting_range = fields[0] != "\\"
+        except HowlkillError as error:
+            raise HowlkillError(f"line {number}: {error}") from None
+        awaiting_range = first != "\\"
     labels.sort(key=lambda label: label[1].start_s)
     return Findings(
-        events=tuple(with_search_range(event) for suspect, event in labels if not suspect),
-        suspects=tuple(with_search_range(event) for suspect, event in labels if suspect),
+        events=tuple(with_search_range(event) for words, event in labels if not _SUSPECT.match(words)),
+        suspects=tuple(with_search_range(event) for words, event in labels if _SUSPECT.match(words)),
     )
 
 
@@ -76,15 +78,7 @@ def with_search_range(event: Event) -> Event:
     return replace(event, frequency_hz=0.0, low_hz=near_hz / APPROXIMATE, high_hz=near_hz * APPROXIMATE)
 
 
-@contextmanager
-def _naming_line(number: int) -> Iterator[None]:
-    try:
-        yield
-    except HowlkillError as error:
-        raise HowlkillError(f"line {number}: {error}") from None
-
-
-def _parse_label(start: str, end: str = "", text: str = "") -> tuple[bool, Event]:
+def _parse_label(start: str, end: str, text: str) -> Event:
     start_s, end_s = _parse_seconds(start), _parse_seconds(end or start)
     if end_s < start_s:
         raise HowlkillError("the label ends before it starts")
@@ -100,7 +94,7 @@ def _parse_label(start: str, end: str = "", text: str = "") -> tuple[bool, Event
         channels=tuple(map(_from_one, re.findall(r"\d+", channels[1]))) if channels else (),
         stream=_from_one(track[1]) if track else 0,
     )
-    return bool(_SUSPECT.match(text)), _with_named_frequency(event, *frequency.groups()) if frequency else event
+    return _with_named_frequency(event, *frequency.groups()) if frequency else event
 
 
 def _with_named_frequency(event: Event, low: str | None, high: str, kilo: str) -> Event:
@@ -111,17 +105,19 @@ def _with_named_frequency(event: Event, low: str | None, high: str, kilo: str) -
     return replace(event, low_hz=low_hz, high_hz=high_hz) if low else replace(event, frequency_hz=high_hz)
 
 
-def _with_range(event: Event, low: str = "", high: str = "") -> Event:
+def _with_range(event: Event, low: str, high: str, *, measured: bool) -> Event:
+    """Apply a range line. It overrides a frequency in the text, unless that was `measured` by detection."""
     if not high:
         raise HowlkillError("a frequency range needs a low and a high frequency")
     low_hz, high_hz = _parse_number(low), _parse_number(high)
     low_hz, high_hz = max(low_hz, 0.0), high_hz if high_hz >= 0 else math.inf  # Audacity writes -1 for "no bound"
     if high_hz < low_hz:
         raise HowlkillError("the frequency range ends below its start")
-    named_inside = low_hz <= event.frequency_hz <= high_hz  # if not, the range was redrawn and the text is stale
-    if low_hz == high_hz and not named_inside:  # a click in the spectrogram
-        return replace(event, frequency_hz=low_hz)
-    return replace(event, frequency_hz=event.frequency_hz if named_inside else 0.0, low_hz=low_hz, high_hz=high_hz)
+    if measured and low_hz <= event.frequency_hz <= high_hz:  # if outside, the range was redrawn
+        return replace(event, low_hz=low_hz, high_hz=high_hz)
+    if low_hz == high_hz:  # a click in the spectrogram
+        return replace(event, frequency_hz=low_hz, low_hz=0.0, high_hz=math.inf)
+    return replace(event, frequency_hz=0.0, low_hz=low_hz, high_hz=high_hz) if low_hz or high_hz < math.inf else event
 
 
 def _parse_seconds(text: str) -> float:

@@ -12,7 +12,7 @@ from howlkill.audio.recording import Recording, open_recording
 from howlkill.audio.source import Patch
 from howlkill.audio.writing import write_repaired
 from howlkill.blas import one_blas_thread
-from howlkill.cleaning import Cleaning, check_fit, find_in_tracks, part_of
+from howlkill.cleaning import Cleaning, find_in_tracks, part_of
 from howlkill.errors import HowlkillError
 from howlkill.events import Findings
 from howlkill.labels import write_labels
@@ -20,8 +20,9 @@ from howlkill.outputs import StrPath
 from howlkill.plot.spectrogram import Change
 from howlkill.progress import Progress, ignore_progress
 from howlkill.report import write_convergence_log
-from howlkill.results import Result, Status
+from howlkill.results import Result
 from howlkill.settings import Settings
+from howlkill.steering import check_fit, dead_ends
 from howlkill.validation import DEFAULT_SETTINGS, check_outputs, check_settings
 
 if TYPE_CHECKING:
@@ -75,7 +76,7 @@ def dehowl_file(
             from howlkill.plot.picture import draw
 
             draw(plot, changes, findings, title=Path(path).name, after="After", overwrite=overwrite, progress=drawing)
-        return _result(path, recording, findings, "repaired", os.fspath(output))
+        return _result(path, recording, settings, findings, os.fspath(output))
 
 
 def detect_file(
@@ -107,7 +108,7 @@ def detect_file(
             draw(plot, changes, findings, title=Path(path).name, after=after, overwrite=overwrite, progress=drawing)
         if labels is not None:
             write_labels(labels, findings, overwrite=overwrite)
-        return _result(path, recording, findings, "feedback", None)
+        return _result(path, recording, settings, findings, None)
 
 
 @contextmanager
@@ -118,8 +119,6 @@ def _opened(path: StrPath, settings: Settings, plot: StrPath | None) -> Iterator
         raise HowlkillError(f"{plot}: a plot's name must end in .png")
     with one_blas_thread(), open_recording(path) as recording, ExitStack() as files:
         check_fit(os.fspath(path), recording.tracks, settings)
-        if (duration_s := _duration_s(recording)) and not settings.editable_spans_s(duration_s):
-            recording.notes.append(f"the times given leave none of its {duration_s:.1f} s to look at")
         yield recording, [] if plot is None else [Change(files, track) for track in recording.tracks]
 
 
@@ -133,17 +132,14 @@ def _split(progress: Progress, plot: StrPath | None) -> tuple[Progress, Progress
     return part_of(progress, 0, share), part_of(progress, share, 1)
 
 
-def _duration_s(recording: Recording) -> float:
-    return max(track.frames / track.rate for track in recording.tracks)
-
-
-def _result(path: StrPath, recording: Recording, findings: Findings, status: Status, output: str | None) -> Result:
+def _result(path: StrPath, recording: Recording, settings: Settings, findings: Findings, output: str | None) -> Result:
+    duration_s = max(track.frames / track.rate for track in recording.tracks)
     return Result(
         path=os.fspath(path),
-        status=status if findings.events else "clean",
+        status="clean" if not findings.events else "feedback" if output is None else "repaired",
         events=findings.events,
         suspects=findings.suspects,
         output=output,
-        duration_s=_duration_s(recording),
-        notes=tuple(recording.notes),
+        duration_s=duration_s,
+        notes=(*recording.notes, *dead_ends(settings, findings.events, duration_s)),
     )

@@ -109,7 +109,7 @@ def dehowl(
         refuse_given({"--alpha-howl": alpha_howl, "--alpha-other": alpha_other, "-k": components}, "needs --paper")
     if events is not None:
         refuse_given(choosers, "cannot go with --events, which says exactly what to remove")
-    steering = Steering(
+    request = Request(
         settings,
         None if events is None else EventList(events),
         _recipe(alpha_howl=alpha_howl, alpha_other=alpha_other, n_components=components, method=method)
@@ -127,7 +127,7 @@ def dehowl(
     )
     if folder is not None:
         refuse_given({"--plot": plot, "--removed": removed, "--log": log}, "is for one recording: dehowl IN OUT")
-        _clean_into(folder, paths, steering, run, dry_run=dry_run)
+        _clean_into(folder, paths, request, run, dry_run=dry_run)
         return
 
     refuse_given({"--dry-run": dry_run, "--recursive": recursive, "--scheduler": scheduler}, "needs -o DIR")
@@ -140,18 +140,18 @@ def dehowl(
     def work(**manner: Any) -> Result:
         from howlkill.pipeline import dehowl_file
 
-        its_settings, listed_suspects = steering.for_recording(path, alone=True)
+        its_settings, listed_suspects = request.for_recording(path, alone=True)
         result = dehowl_file(
-            path, output, its_settings, removed=removed, plot=plot, log=log, paper=steering.paper, **manner
+            path, output, its_settings, removed=removed, plot=plot, log=log, paper=request.paper, **manner
         )
         notes = (f"{events} lists nothing to remove",) if its_settings.events == () else ()
         return replace(result, suspects=result.suspects + listed_suspects, notes=result.notes + notes)
 
-    run.one(work, [path, *steering.files], [removed, plot, log], output)
+    run.one(work, [path, *request.files], [removed, plot, log], output)
 
 
 @dataclass(frozen=True)
-class Steering:
+class Request:
     """All that the user said about what to remove, and how."""
 
     settings: Settings
@@ -179,7 +179,7 @@ def _recipe(**fields: Any) -> "PaperRecipe":
         refuse(str(error))
 
 
-def _clean_into(folder: Path, paths: list[Path], steering: Steering, run: Run, *, dry_run: bool) -> None:
+def _clean_into(folder: Path, paths: list[Path], request: Request, run: Run, *, dry_run: bool) -> None:
     from howlkill.batch.jobs import Job
     from howlkill.batch.journal import read_journal
 
@@ -189,8 +189,8 @@ def _clean_into(folder: Path, paths: list[Path], steering: Steering, run: Run, *
     records = read_journal(folder)
     inputs = run.gather(paths, folder, records)
     alone = len(inputs.files) == 1
-    if steering.listed and not steering.listed.is_json and not alone:
-        refuse(f"{steering.listed.path}: labels are for one recording; for several, give --events the JSON of detect")
+    if request.listed and not request.listed.is_json and not alone:
+        refuse(f"{request.listed.path}: labels are for one recording; for several, give --events the JSON of detect")
     try:
         check_collisions(inputs.files, folder)
     except HowlkillError as error:
@@ -199,13 +199,13 @@ def _clean_into(folder: Path, paths: list[Path], steering: Steering, run: Run, *
     jobs = []
     for path, name in inputs.files:
         try:
-            settings, _ = steering.for_recording(path, alone=alone)
+            settings, _ = request.for_recording(path, alone=alone)
         except HowlkillError as error:
             inputs.failures.append(Result(str(path), "failed", error=str(error)))
         else:
             record = records.get(name.as_posix())
-            jobs.append(Job(path, settings, folder / name, record, steering.paper, run.force, dry_run))
+            jobs.append(Job(path, settings, folder / name, record, request.paper, run.force, dry_run))
     if not dry_run:
         with explaining_os_errors(folder, "write"):
             folder.mkdir(parents=True, exist_ok=True)
-    run.many(jobs, inputs.failures, [*(path for path, _ in inputs.files), *steering.files], folder)
+    run.many(jobs, inputs.failures, [*(path for path, _ in inputs.files), *request.files], folder)

@@ -5,6 +5,7 @@ from pathlib import Path
 import av
 import numpy as np
 import pytest
+import soundfile as sf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -57,6 +58,14 @@ def test_deleted_events_and_suspects_stay(run, text):
     assert ('change "suspect" to "feedback"' in done.out) == bool(text)
 
 
+def test_directions_that_lead_to_no_tone_are_pointed_out(run):
+    sf.write("silence.wav", np.zeros(16000), 8000)
+    Path("list").write_text("0.5\t1.5\n")
+    assert "no tone in the event listed at 0:00.50" in run("dehowl", "silence.wav", "a.wav", "--events", "list").err
+    assert "no tone near 900 Hz" in run("detect", "silence.wav", "--frequency", 900).err
+    assert run("detect", "howl.wav", "--frequency", 2700).err == ""
+
+
 def test_each_track_of_a_file_keeps_its_own_events(run, speech):
     howling, clean, rate = speech
     with av.open("two.mka", "w") as container:
@@ -104,6 +113,8 @@ def test_labels_as_people_save_them(saved):
         ("1 2 feedback 1060.0 Hz", (0, 1000, 1123.6)),  # Audacity dropped the range
         ("1 2 feedback 1060.0 Hz\n\\ 2000 3000", (0, 2000, 3000)),  # the range was redrawn
         ("1 2 squeal 3, 2.4-2.6 kHz", (0, 2400, 2600)),
+        ("1 2 2400 Hz or so\n\\ 2000 3000", (0, 2000, 3000)),
+        ("1 2 1060 Hz\n\\ -1 -1", (0, 1000, 1123.6)),
         ("1 2\n\\ 1060 1060", (0, 1000, 1123.6)),
         ("1 2\n\\ -1 500", (0, 0, 500)),
         ("1 2\n\\ 500 -1", (0, 500, math.inf)),

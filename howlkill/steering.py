@@ -1,0 +1,54 @@
+"""Whether a user's directions suit a recording, and whether they led anywhere."""
+
+from collections.abc import Iterator, Sequence
+
+from howlkill.audio.source import Source
+from howlkill.errors import HowlkillError
+from howlkill.events import Event
+from howlkill.settings import Settings
+from howlkill.times import format_time
+
+NEAR = 1.1
+"""A ratio of frequencies a little wider than detection searches."""
+
+
+def check_fit(name: str, tracks: Sequence[Source], settings: Settings) -> None:
+    """Refuse to be steered to what a recording does not have: the directions were meant for another one."""
+    nyquist_hz = max(track.rate for track in tracks) / 2
+    for frequency_hz in settings.frequencies_hz:
+        if frequency_hz >= nyquist_hz:
+            raise HowlkillError(f"{name}: holds nothing at {frequency_hz:g} Hz; its limit is {nyquist_hz:g} Hz")
+    for event in settings.events or ():
+        if problem := _misfit(event, tracks):
+            raise HowlkillError(f"{name}: the event listed at {format_time(event.start_s)} {problem}")
+
+
+def _misfit(event: Event, tracks: Sequence[Source]) -> str | None:
+    if event.stream >= len(tracks):
+        return "is in an audio track that does not exist"
+    track = tracks[event.stream]
+    if event.start_s >= track.frames / track.rate:
+        return f"starts after the recording ends, at {format_time(track.frames / track.rate)}"
+    if max(event.low_hz, event.frequency_hz) >= track.rate / 2:
+        return f"lies above the recording's limit of {track.rate / 2:g} Hz"
+    if any(channel >= track.channels for channel in event.channels):
+        return "is in a channel that does not exist"
+    return None
+
+
+def dead_ends(settings: Settings, events: Sequence[Event], duration_s: float) -> Iterator[str]:
+    """A note for each direction that none of `events` answers."""
+    spans_s = settings.editable_spans_s(duration_s)
+    if duration_s and not spans_s:
+        yield f"the times given leave none of its {duration_s:.1f} s to look at"
+    for hz in settings.frequencies_hz:
+        if not any(event.low_hz / NEAR <= hz <= event.high_hz * NEAR for event in events):
+            yield f"found no tone near {hz:g} Hz"
+    for listed in settings.events or ():
+        editable = any(start_s < listed.end_s and listed.start_s < end_s for start_s, end_s in spans_s)
+        if editable and not listed.frequency_hz and not any(_overlap(listed, event) for event in events):
+            yield f"found no tone in the event listed at {format_time(listed.start_s)}"
+
+
+def _overlap(first: Event, second: Event) -> bool:
+    return first.stream == second.stream and first.start_s < second.end_s and second.start_s < first.end_s
