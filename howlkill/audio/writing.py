@@ -1,4 +1,7 @@
-"""Writing a repaired recording, or new audio, by whichever way changes least."""
+"""Writing a repaired recording, or new audio, by whichever way changes least.
+
+Encoders are imported where they are used, so that a WAV file does not pay for loading them.
+"""
 
 import shutil
 import sys
@@ -40,24 +43,21 @@ def write_repaired(
     target = target_for(output, recording.path, recording.container)
     if is_standard_stream(output) and not recording.extent:
         target = replace(target, keeps_container=False)  # a pipe gets plain samples, even from a compressed WAV
-    removed_target = None if removed_output is None else new_target(removed_output)
-    for path, its_target in ((output, target), (removed_output, removed_target)):
-        if path is not None and its_target is not None:
-            check_output(path, overwrite=overwrite, inputs=[recording.path])
-            _check_tracks_fit(its_target, len(recording.tracks))
-    if removed_output is not None and same_file(output, removed_output):
-        raise HowlkillError(f"{target.name}: cannot take both the cleaned and the removed sound")
+    _check_target(output, target, recording, overwrite)
+    if removed_output is not None:
+        _check_target(removed_output, new_target(removed_output), recording, overwrite)
+        if same_file(output, removed_output):
+            raise HowlkillError(f"{target.name}: cannot take both the cleaned and the removed sound")
 
     with ExitStack() as files:
         repaired = [Repaired(files, track, its) for track, its in zip(recording.tracks, patches, strict=True)]
-        if removed_output is not None and removed_target is not None:
-            removed = [Removed(audio) for audio in repaired]
+        if removed_output is not None:
+            removed, removed_target = [Removed(audio) for audio in repaired], new_target(removed_output)
             if removed_target.container == "flac" and not recording.tracks[0].lossy:
                 _check_flac_holds(removed[0], removed_target, tolerance=0)
             path = files.enter_context(_publishing(removed_output, overwrite, [recording.path]))
             _write_new(path, removed_target, removed, {})
-        # An ID3 block in front would not be a valid WAV.
-        skip_bytes = recording.id3_bytes if target.keeps_container else 0
+        skip_bytes = recording.id3_bytes if target.keeps_container else 0  # on a pipe, a WAV must start with RIFF
         with _publishing(output, overwrite, [recording.path], skip_bytes) as path:
             recording.notes += _write(path, target, recording, repaired)
 
@@ -128,7 +128,9 @@ def _write_new(
         return remux.write_new(path, target, audios, metadata)
 
 
-def _check_tracks_fit(target: Target, tracks: int) -> None:
+def _check_target(output: StrPath, target: Target, recording: Recording, overwrite: bool) -> None:
+    check_output(output, overwrite=overwrite, inputs=[recording.path])
+    tracks = len(recording.tracks)
     if tracks > 1 and not (target.keeps_container or target.container in MULTITRACK):
         raise HowlkillError(f"{target.name}: this format holds one audio track, and the input has {tracks}; use .mka")
 
