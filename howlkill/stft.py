@@ -21,41 +21,44 @@ class Stft:
     """A transform with frames of `size` samples, `hop` apart, in single precision.
 
     Spectra are shaped (..., frames, bins) and divided by `size`. Frame t is centred on sample t × hop.
+    An `analytic` transform is of complex samples, and has `size` bins.
     """
 
     size: int
     hop: int
     window_name: str = "hann"
+    analytic: bool = False
 
     @cached_property
     def window(self) -> NDArray[np.float32]:
         pedestal = WINDOW_PEDESTALS[self.window_name]
         return (pedestal - (1 - pedestal) * np.cos(2 * np.pi * np.arange(self.size) / self.size)).astype(np.float32)
 
-    def whole_frames(self, samples: NDArray[np.float32]) -> NDArray[np.complex64]:
+    def whole_frames(self, samples: np.ndarray) -> NDArray[np.complex64]:
         """The spectra of the frames that fit inside `samples` (..., length), the first starting at sample 0."""
         frames = sliding_window_view(samples, self.size, axis=-1)[..., :: self.hop, :]
         # With the default norm NumPy transforms float32 input in double precision, at half the speed.
-        return np.fft.rfft(frames * self.window, norm="forward")
+        return (np.fft.fft if self.analytic else np.fft.rfft)(frames * self.window, norm="forward")
 
-    def forward(self, samples: NDArray[np.floating]) -> NDArray[np.complex64]:
+    def forward(self, samples: np.ndarray) -> NDArray[np.complex64]:
         """The spectra of `samples` (..., length), with frames centred from the first sample to past the last."""
         length, half = samples.shape[-1], self.size // 2
-        padded = np.zeros((*samples.shape[:-1], length + -length % self.hop + self.size), np.float32)
+        shape = (*samples.shape[:-1], length + -length % self.hop + self.size)
+        padded = np.zeros(shape, np.complex64 if self.analytic else np.float32)
         padded[..., half : half + length] = samples
         return self.whole_frames(padded)
 
-    def inverse(self, spectra: NDArray[np.complex64], length: int) -> NDArray[np.float32]:
+    def inverse(self, spectra: NDArray[np.complex64], length: int) -> np.ndarray:
         """The `length` samples whose transform is nearest to `spectra`."""
-        frames = np.fft.irfft(spectra, self.size).astype(np.float32, copy=False)
+        frames = (np.fft.ifft if self.analytic else np.fft.irfft)(spectra.astype(np.complex64, copy=False), self.size)
         frames *= self.window * np.float32(self.size)
         coverage = self._overlap_add(np.broadcast_to(self.window**2, frames.shape[-2:]))
         kept = slice(self.size // 2, self.size // 2 + length)
         return self._overlap_add(frames)[..., kept] / np.maximum(coverage[kept], np.float32(1e-12))
 
-    def _overlap_add(self, frames: NDArray[np.float32]) -> NDArray[np.float32]:
+    def _overlap_add(self, frames: np.ndarray) -> np.ndarray:
         count, layers = frames.shape[-2], -(-self.size // self.hop)
-        total = np.zeros((*frames.shape[:-2], count + layers, self.hop), np.float32)
+        total = np.zeros((*frames.shape[:-2], count + layers, self.hop), frames.dtype)
         for layer in range(layers):
             part = frames[..., layer * self.hop : (layer + 1) * self.hop]
             total[..., layer : layer + count, : part.shape[-1]] += part

@@ -1,0 +1,69 @@
+"""Tracks worth a verdict, reduced to the few numbers that are kept once their block is gone."""
+
+import numpy as np
+
+from howlkill.detection.company import describe
+from howlkill.detection.features import Features, outline
+from howlkill.detection.scan import Indices, Scan
+from howlkill.detection.tracks import Tracks
+from howlkill.network import load_network
+
+SIEVE_ODDS = -5.0
+MOST_PER_BLOCK = 48
+RUN_ON_FRAMES = 120
+
+FIELDS = ("start_s", "end_s", "frequency_hz", "low_hz", "high_hz", "top_db", "prominence_db", "odds")
+CANDIDATE = np.dtype([(name, float) for name in FIELDS])
+"""`odds` are the natural log of the odds that the track is feedback."""
+
+
+def sieve(outlines: Features, eligible: np.ndarray) -> Indices:
+    """The few eligible tracks that a glance cannot rule out."""
+    odds = np.where(eligible, load_network("sieve")(outlines)[0], -np.inf)
+    best = np.argsort(-odds, kind="stable")[:MOST_PER_BLOCK]
+    return np.sort(best[odds[best] > SIEVE_ODDS])
+
+
+def judge_block(scan: Scan, tracks: Tracks, eligible: np.ndarray) -> np.ndarray:
+    """The candidates among a block's tracks, each judged on its own."""
+    if not eligible.any():
+        return np.zeros(0, CANDIDATE)
+    outlines = outline(scan, tracks)
+    return judge_tracks(scan, tracks, outlines, sieve(outlines, eligible))
+
+
+def judge_tracks(scan: Scan, tracks: Tracks, outlines: Features, chosen: Indices) -> np.ndarray:
+    if not len(chosen):
+        return np.zeros(0, CANDIDATE)
+    candidates = summarise(scan, tracks.select(chosen))
+    candidates["odds"] = load_network("judge")(describe(scan, tracks, outlines, chosen))[0]
+    return candidates
+
+
+def summarise(scan: Scan, tracks: Tracks) -> np.ndarray:
+    """A `CANDIDATE` for each track, with even odds."""
+    peaks, candidates = tracks.peaks, np.zeros(len(tracks), CANDIDATE)
+    hz, centre_hz = peaks.position * scan.bin_hz, tracks.mean(peaks.fine_position) * scan.bin_hz
+    clear = (tracks.below_top_db < 30) & (peaks.prominence_db > tracks.spread(tracks.mean(peaks.prominence_db)) - 12)
+    clear_hz = np.where(clear, hz, tracks.spread(centre_hz))
+    candidates["start_s"] = scan.start_s + (tracks.start - _run_on(scan, tracks, -1)) * scan.frame_s
+    candidates["end_s"] = scan.start_s + (tracks.end + _run_on(scan, tracks, 1)) * scan.frame_s
+    candidates["frequency_hz"] = centre_hz
+    candidates["low_hz"] = np.minimum(tracks.least(clear_hz), centre_hz)
+    candidates["high_hz"] = np.maximum(tracks.most(clear_hz), centre_hz)
+    candidates["top_db"], candidates["prominence_db"] = tracks.top_db, tracks.mean(peaks.prominence_db)
+    return candidates
+
+
+def _run_on(scan: Scan, tracks: Tracks, direction: int) -> Indices:
+    """For how many frames each tone carries on past one end of its track, hidden now and then by the programme."""
+    edge = (tracks.last if direction > 0 else tracks.first)[:, None]
+    inward = edge - direction * np.minimum(np.arange(9), tracks.sizes[:, None] - 1)
+    position = np.median(tracks.peaks.position[inward], axis=1, keepdims=True)
+    tone_db = np.median(tracks.peaks.level_db[inward], axis=1, keepdims=True)
+    frame = tracks.peaks.frame[edge] + direction * np.arange(RUN_ON_FRAMES)
+    level_db = scan.level_at(frame, position)
+    flanks_db = (scan.level_at(frame, position - 3) + scan.level_at(frame, position + 3)) / 2
+    gone = (level_db < tone_db - 10) | (frame < 0) | (frame >= len(scan.total_db))
+    seen = (level_db > flanks_db + 6) & (level_db < tone_db + 6)
+    return np.select([gone, seen], [-4.0, 1.0], -0.15).cumsum(axis=1).argmax(axis=1)

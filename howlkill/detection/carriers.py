@@ -1,0 +1,40 @@
+"""Which channels a howl is in."""
+
+import numpy as np
+
+from howlkill.audio.source import Source
+from howlkill.events import Event
+from howlkill.ridge import FLANK_BINS, TINY_POWER, ridge_transform
+
+MOST_FRAMES = 24
+STANDS_OUT = 10 ** (9 / 10)
+COHERENT = 0.6
+
+
+def carrying_channels(source: Source, event: Event) -> tuple[int, ...]:
+    """The channel where the tone is clearest, and those where it stands out or keeps in step with that one."""
+    if source.channels == 1:
+        return (0,)
+    stft = ridge_transform(source.rate)
+    low, high = (min(round(hz * stft.size / source.rate), stft.size // 2) for hz in (event.low_hz, event.high_hz))
+    columns = np.arange(low - FLANK_BINS.max() - 1, high + FLANK_BINS.max() + 2).clip(0, stft.size // 2)
+    starts = np.linspace(event.start_s, event.end_s, MOST_FRAMES + 2)[1:-1] * source.rate - stft.size // 2
+    spectra = np.stack([stft.whole_frames(source.read(at, at + stft.size))[:, 0, columns] for at in map(int, starts)], 1)
+    spectra /= np.abs(spectra).max() or 1
+    power, frame = np.abs(spectra) ** 2 + TINY_POWER, np.arange(MOST_FRAMES)
+
+    inner = np.arange(FLANK_BINS.max(), len(columns) - FLANK_BINS.max())
+    contrast = power[:, :, inner] / np.median(power[:, :, inner[:, None] + FLANK_BINS], axis=-1)
+    clearest = np.log(contrast.max(axis=2)).mean(axis=1).argmax()
+    column = power[clearest][:, inner].argmax(axis=1)
+    tone, contrast = spectra[:, frame, inner[column]], contrast[:, frame, column]
+    weights = np.abs(tone[clearest]) * (contrast[clearest] > STANDS_OUT) + 1e-3 * np.abs(tone[clearest]) + 1e-12
+    weights /= weights.sum()
+    if weights.max() > 0.3:  # too few frames to tell coherence from chance
+        weights = np.sqrt(weights) / np.sqrt(weights).sum()
+    turn = tone * tone[clearest].conj()
+    in_step = np.abs(turn / (np.abs(turn) + 1e-30) @ weights) ** 2 > COHERENT
+    stands_out = (contrast > STANDS_OUT) @ weights
+    carries = (stands_out > 0.75) | in_step & (stands_out > 0.3)
+    carries[clearest] = True
+    return tuple(np.flatnonzero(carries).tolist())

@@ -1,0 +1,178 @@
+"""What surrounds a track. A note has partials that start with it and other notes like it; a howl is a stranger."""
+
+import numpy as np
+
+from howlkill.detection.features import Features, envelope, intonation, log_size
+from howlkill.detection.scan import Indices, Scan
+from howlkill.detection.tracks import FRAME_STRIDE, Tracks, nearest
+
+POINTS = 12  # moments at which the spectrum along a track is sampled
+RATIOS = (1 / 4, 1 / 3, 1 / 2, 2 / 3, 3 / 4, 4 / 3, 3 / 2, 2, 3, 4, 5)
+PEERS = 400
+ABSENT_DB = -70.0
+
+
+def describe(scan: Scan, everyone: Tracks, outlines: Features, chosen: Indices) -> Features:
+    """Every feature of the `chosen` tracks, given the outlines of all."""
+    tracks = everyone.select(chosen)
+    return (
+        {name: values[chosen] for name, values in outlines.items()}
+        | envelope(tracks)
+        | intonation(scan, tracks)
+        | _partials(scan, tracks)
+        | _edges(scan, tracks)
+        | _same_band(scan, tracks)
+        | _peers(scan, everyone, outlines, chosen)
+        | _programme(scan, everyone, tracks)
+    )
+
+
+def _correlation(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    first, second = (x - x.mean(axis=-1, keepdims=True) for x in (first, second))
+    return (first * second).sum(axis=-1) / np.sqrt((first**2).sum(axis=-1) * (second**2).sum(axis=-1) + 1e-2)
+
+
+def _partials(scan: Scan, tracks: Tracks) -> Features:
+    """The spectrum along the track: at simple ratios of its frequency, at its flanks, and as a whole."""
+    points = tracks.first[:, None] + (tracks.sizes[:, None] * (np.arange(POINTS) + 0.5) / POINTS).astype(np.intp)
+    frame, position, own_db = (x[points] for x in (tracks.peaks.frame, tracks.peaks.position, tracks.peaks.level_db))
+    weights = tracks.weights[points] / tracks.weights[points].sum(axis=1, keepdims=True)
+    features = {f"shape_{point}": tracks.below_top_db[points[:, point]] for point in range(POINTS)}
+
+    keys = scan.peaks.frame * FRAME_STRIDE + scan.peaks.position
+    ratios = np.array(RATIOS, np.float32)[:, None, None]
+    wanted = frame * FRAME_STRIDE + position * ratios
+    match = nearest(keys, wanted)
+    locked = np.abs(keys[match] - wanted) < 0.12 * np.maximum(ratios, 1) + 2e-4 * position * ratios
+    audible = position * ratios < scan.level_db.shape[1]
+    partial_db = np.where(audible, scan.level_at(frame, position * ratios), own_db + ABSENT_DB)
+    relative_db = np.maximum(partial_db - own_db, ABSENT_DB)
+    for name, rows in {
+        "level": (relative_db * weights).sum(axis=-1),
+        "locked": (locked * np.minimum(scan.peaks.prominence_db[match], 30) * weights).sum(axis=-1),
+        "follows": _correlation(partial_db, own_db) * audible.all(axis=-1),
+    }.items():
+        features |= {f"partial_{ratio:.2f}_{name}": row for ratio, row in zip(RATIOS, rows, strict=True)}
+    for ratio in (2, 3):  # distortion grows faster than the tone that causes it
+        growth_db = relative_db[RATIOS.index(ratio)]
+        features[f"partial_{ratio}_late"] = (growth_db * weights).sum(axis=1) - growth_db[:, :3].mean(axis=1)
+    for bins in (3, 6, 12):
+        flanks_db = np.maximum(scan.level_at(frame, position - bins), scan.level_at(frame, position + bins))
+        features[f"flank_{bins}"] = ((flanks_db - own_db) * weights).sum(axis=1)
+
+    rest_power = np.maximum(1 - 1.5 * 10 ** ((own_db - scan.total_db[frame]) / 10), 1e-3)
+    rest_db = scan.total_db[frame] + 10 * np.log10(rest_power)
+    features["rest_follows"] = _correlation(rest_db, own_db)
+    features["rest_spread"] = rest_db.std(axis=1)
+    features["rest_level"] = (rest_db.mean(axis=1) - np.median(scan.total_db)).clip(-40, 40)
+    features["rest_dip"] = (rest_db - own_db).min(axis=1)
+    return features
+
+
+def _edges(scan: Scan, tracks: Tracks) -> Features:
+    """Just before and after the track, at its frequency and across the spectrum."""
+    features, last_frame = {}, len(scan.total_db) - 1
+    for name, peak, direction in (("before", tracks.first, -1), ("after", tracks.last, 1)):
+        frame, position = tracks.peaks.frame[peak], tracks.peaks.position[peak]
+        for frames in (1, 2, 5, 12):
+            beyond = frame + direction * frames
+            features[f"{name}_{frames}"] = np.maximum(scan.level_at(beyond, position) - tracks.top_db, -90)
+        total_db = scan.total_db[(frame + 4 * direction).clip(0, last_frame)]
+        features[f"total_{name}"] = (total_db - tracks.top_db).clip(-60, 60)
+        features[f"room_{name}"] = np.log1p(np.minimum(frame if direction < 0 else last_frame - frame, 30))
+
+    # A struck or tongued note begins with a burst across the spectrum.
+    attack = tracks.least(np.where(tracks.below_top_db < 10, tracks.peaks.frame, last_frame))[:, None]
+    probes = np.minimum(tracks.position[:, None] * np.geomspace(0.3, 4, 32), scan.level_db.shape[1] - 2)
+    burst_db = scan.level_at(attack, probes) - scan.level_at(attack - 2, probes)
+    features["attack_burst"] = np.median(burst_db, axis=1).clip(-30, 30)
+    return features
+
+
+def _same_band(scan: Scan, tracks: Tracks) -> Features:
+    """The track's frequency during the rest of the block, where a standing tone shows through every pause."""
+    frame, position = np.arange(0, len(scan.total_db), 2), tracks.position[:, None]
+    band_db = scan.level_at(frame, position)
+    flanks_db = np.maximum(scan.level_at(frame, position - 4), scan.level_at(frame, position + 4))
+    outside = (frame < tracks.start[:, None] - 2) | (frame > tracks.end[:, None] + 2)
+    count, relative_db = outside.sum(axis=1) + 1e-3, np.maximum(band_db - tracks.top_db[:, None], ABSENT_DB)
+    ordered_db, ordered_flanks_db = np.sort(band_db, axis=1), np.sort(flanks_db, axis=1)
+    features = {
+        "time_outside": np.log1p(np.minimum(count, 200)),
+        "band_top": np.where(outside, relative_db, ABSENT_DB).max(axis=1),
+        "band_mean": (relative_db * outside).sum(axis=1) / count,
+        "band_ridge": ((band_db - flanks_db > 8) & outside).sum(axis=1) / count,
+        "band_loud": ((relative_db > -10) & outside).sum(axis=1) / count,
+    }
+    for share in (0.15, 0.5, 0.85):
+        rank = int(share * len(frame))
+        features[f"band_contrast_{share}"] = ordered_db[:, rank] - ordered_flanks_db[:, rank]
+        features[f"band_depth_{share}"] = np.maximum(ordered_db[:, rank] - tracks.top_db, -90)
+    return features
+
+
+def _peers(scan: Scan, everyone: Tracks, outlines: Features, chosen: Indices) -> Features:
+    """The block's other strong tracks: which start, end or sound with this one, resemble it, or share its scale."""
+    peers = np.argsort(-outlines["under_strongest"] - 0.5 * outlines["prominence"], kind="stable")[:PEERS]
+
+    def difference(values: np.ndarray) -> np.ndarray:
+        return values[peers].astype(np.float32) - values[chosen, None].astype(np.float32)
+
+    semitones, louder_db = difference(outlines["pitch"]) * np.float32(17.3123), difference(everyone.top_db)
+    longer, clearer_db, shakier = (difference(outlines[name]) for name in ("length", "prominence", "jitter"))
+    distance = np.abs(semitones)
+    other = (distance > 0.25) & (np.abs(difference(everyone.position)) > 1)
+    meanwhile = (everyone.start[peers] < everyone.end[chosen, None]) & (everyone.end[peers] > everyone.start[chosen, None])
+    starts_too = other & (np.abs(difference(everyone.start)) <= 1)
+    ends_too = other & (np.abs(difference(everyone.end)) <= 2)
+    alike = other & (longer > -0.7) & (clearer_db > -10)
+    groups = {
+        "starting": starts_too,
+        "ending": ends_too,
+        "twin": other & meanwhile & (np.abs(longer) < 0.4),
+        "meanwhile": other & meanwhile,
+        "lower": other & meanwhile & (semitones < 0) & (longer > -0.7),
+        "elsewhere": other & ~meanwhile,
+        "near": other & ~meanwhile & (distance < 5),
+        "higher": other & ~meanwhile & (semitones > -2),
+        "alike": alike & ~meanwhile,
+        "alike_near": alike & ~meanwhile & (distance < 12),
+        "as_steady": alike & (shakier < 0.5),
+        "handover": other & (distance < 12) & (np.abs(everyone.start[peers] - everyone.end[chosen, None]) < 5),
+        "again": ~other & (peers != chosen[:, None]),
+    }
+    features = {}
+    for name, group in groups.items():
+        features[f"{name}_top"] = np.where(group, louder_db, -60).max(axis=1).clip(-60, 40)
+        features[f"{name}_count"] = np.log1p((group & (louder_db > -15)).sum(axis=1))
+    comparable = other & (louder_db > -20)
+    features["longest_peer"] = np.where(comparable, longer, -4).max(axis=1)
+    features["clearest_peer"] = np.where(comparable, clearer_db, -50).max(axis=1)
+    features["steadiest_peer"] = np.where(comparable & (longer > -1), shakier, 6).min(axis=1)
+
+    weight = (np.exp(outlines["length"] + 0.07 * outlines["under_strongest"])[peers]).astype(np.float32) * other
+    weight /= weight.sum(axis=1, keepdims=True) + np.float32(1e-9)
+    turn = np.float32(2 * np.pi) * semitones
+    in_tune, across = (weight * np.cos(turn)).sum(axis=1), (weight * np.sin(turn)).sum(axis=1)
+    features["in_tune"], features["tuning_strength"] = in_tune, np.hypot(in_tune, across)
+    features["out_of_tune"] = np.abs(np.arctan2(across, in_tune))
+    features["in_octaves"] = log_size((weight * (np.cos(turn / 12) > 0.995)).sum(axis=1), 1e-3)
+    features["from_concert_pitch"] = np.abs((17.3123 * (outlines["pitch"][chosen] - np.log(440)) + 0.5) % 1 - 0.5)
+    return features
+
+
+def _programme(scan: Scan, everyone: Tracks, tracks: Tracks) -> Features:
+    """The kind of programme, the same for every track of a block: speech has pauses, and no steady partials."""
+    peaks, frames = everyone.peaks, len(scan.total_db)
+    strong = peaks.level_db > scan.total_db[peaks.frame] - 30
+    steady = np.abs(everyone.step(peaks.fine_position)) < 0.05
+    quiet_db, typical_db, loud_db = np.percentile(scan.total_db, [10, 50, 90])
+    features = {
+        "track_density": np.log(strong.sum() / frames + 0.01),
+        "steady_density": np.log((strong & steady).sum() / frames + 0.01),
+        "long_density": np.log((strong & everyone.spread(everyone.sizes > 10)).sum() / frames + 0.01),
+        "pause_depth": min(typical_db - quiet_db, 50),
+        "headroom": min(loud_db - typical_db, 50),
+        "liveliness": np.log(np.median(np.abs(np.diff(scan.total_db))) + 0.01),
+    }
+    return {name: np.full(len(tracks), value) for name, value in features.items()}

@@ -1,0 +1,76 @@
+"""A second look at each candidate beside the others in the recording.
+
+Feedback comes back at the same frequencies and brings other modes with it. Lookalikes at many pitches and
+different times are an instrument.
+"""
+
+import numpy as np
+
+from howlkill.detection.features import Features
+from howlkill.network import load_network, logistic
+
+LEAST_ODDS = -6.0  # below this no context makes a candidate a suspect
+NEIGHBOURHOOD_S = 45.0
+BATCH = 128
+
+
+def weigh(candidates: np.ndarray) -> np.ndarray:
+    """The plausible candidates in order of time, with calibrated odds."""
+    candidates = plausible(candidates)
+    if len(candidates):
+        candidates["odds"] = load_network("context")(relations(candidates))[0]
+    return candidates
+
+
+def plausible(candidates: np.ndarray) -> np.ndarray:
+    return np.sort(candidates[candidates["odds"] > LEAST_ODDS], order="start_s")
+
+
+def gap_s(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """The time between candidates, negative where they overlap."""
+    return np.maximum(one["start_s"], other["start_s"]) - np.minimum(one["end_s"], other["end_s"])
+
+
+def same_pitch(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    return np.abs(one["frequency_hz"] - other["frequency_hz"]) < 2.5 + 0.002 * one["frequency_hz"]
+
+
+def touching_pitch(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Whether their ranges of frequency meet, as those of the pieces of a drifting tone do."""
+    apart_hz = np.maximum(one["low_hz"], other["low_hz"]) - np.minimum(one["high_hz"], other["high_hz"])
+    return apart_hz < 3 + 0.002 * one["frequency_hz"]
+
+
+def relations(candidates: np.ndarray) -> Features:
+    """Features of candidates that are in order of time."""
+    batches = [_relate(candidates, np.arange(len(candidates))[at : at + BATCH]) for at in range(0, len(candidates), BATCH)]
+    return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
+
+
+def _relate(candidates: np.ndarray, rows: np.ndarray) -> Features:
+    own = candidates[rows]
+    from_s, to_s = own["start_s"][0] - NEIGHBOURHOOD_S, own["end_s"].max() + NEIGHBOURHOOD_S
+    columns = np.flatnonzero((candidates["end_s"] > from_s) & (candidates["start_s"] < to_s) | (candidates["odds"] > 0))
+    one, other = own[:, None], candidates[columns]
+    apart_s, distinct = gap_s(one, other), rows[:, None] != columns
+    touching, near = touching_pitch(one, other), apart_s < NEIGHBOURHOOD_S
+    groups = {
+        "recurring": same_pitch(one, other) & distinct & (near | (other["odds"] > 0)),
+        "adjoining": touching & distinct & (apart_s < 1),
+        "meanwhile": ~touching & (apart_s < 0.3),
+        "close_mode": ~touching & (apart_s < 1) & (np.abs(np.log(other["frequency_hz"] / one["frequency_hz"])) < 0.2),
+        "elsewhere": ~touching & near & (apart_s >= 0.3),
+    }
+    features = {
+        "odds": own["odds"].clip(max=12),
+        "length": np.log(own["end_s"] - own["start_s"] + 0.1),
+        "pitch": np.log(own["frequency_hz"]),
+        "prominence": own["prominence_db"],
+    }
+    for name, group in groups.items():
+        odds = np.where(group, other["odds"].clip(max=12), LEAST_ODDS)
+        features[f"{name}_odds"] = odds.max(axis=1)
+        features[f"{name}_count"] = np.log1p((group * logistic(odds + 2)).sum(axis=1).clip(max=8))
+        louder_db = other["top_db"][odds.argmax(axis=1)] - own["top_db"]
+        features[f"{name}_louder"] = louder_db.clip(-30, 30) * group.any(axis=1)
+    return features

@@ -1,0 +1,75 @@
+"""From a recording and the user's settings to events and suspects."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from howlkill.audio.source import Source
+from howlkill.detection.blocks import Block, plan_blocks
+from howlkill.detection.candidates import CANDIDATE, judge_block
+from howlkill.detection.carriers import carrying_channels
+from howlkill.detection.context import weigh
+from howlkill.detection.guided import pin_down, tones_near
+from howlkill.detection.merge import as_event, merge, unexplained
+from howlkill.events import Event, Findings
+from howlkill.parallel import map_in_order
+from howlkill.progress import Progress, ignore_progress
+from howlkill.settings import Settings
+
+# Log odds. Removing a note is far worse than leaving a squeal, so the bar for an event is well above even.
+EVENT_ODDS = 2.5
+SUSPECT_ODDS = -0.5
+PIECE_ODDS = -3.0  # enough for a track that continues an event
+
+
+def find_feedback(source: Source, settings: Settings, progress: Progress = ignore_progress) -> Findings:
+    duration_s = source.frames / source.rate
+    spans_s = settings.editable_spans_s(duration_s)
+    suspects: list[Event] = []
+    if settings.events is not None:
+        listed = [event for event in settings.events if event.start_s < duration_s and event.low_hz < source.rate / 2]
+        events = [found for event in listed if (found := pin_down(source, event))]
+    elif settings.frequencies_hz:
+        events = tones_near(source, spans_s, settings.frequencies_hz, settings.threads, progress)
+    else:
+        blocks, found = plan_blocks(source, spans_s), [np.zeros(0, CANDIDATE)]
+        for done, candidates in enumerate(map_in_order(_judge, blocks, settings.threads), 1):
+            found.append(candidates)
+            progress(done / len(blocks))
+        events, suspects = decide(weigh(np.concatenate(found)), settings.sensitivity, duration_s)
+
+    def finish(events: Iterable[Event]) -> tuple[Event, ...]:
+        parts = sorted(_within(events, spans_s), key=lambda event: (event.start_s, event.frequency_hz))
+        return tuple(map_in_order(lambda event: _with_channels(source, event), parts, settings.threads))
+
+    findings = Findings(finish(events), finish(suspects))
+    progress(1.0)
+    return findings
+
+
+def decide(candidates: np.ndarray, sensitivity: float, duration_s: float) -> tuple[list[Event], list[Event]]:
+    """Events and suspects from weighed candidates."""
+    bar = np.interp(sensitivity, [0, 0.5, 1], [2 * EVENT_ODDS, EVENT_ODDS, SUSPECT_ODDS])
+    sure = candidates["odds"] >= bar
+    howls, others = merge(candidates[sure], candidates[~sure & (candidates["odds"] > PIECE_ODDS)])
+    doubts, _ = merge(others[others["odds"] >= SUSPECT_ODDS], others[others["odds"] < SUSPECT_ODDS])
+    doubts = unexplained(doubts, np.concatenate([howls, doubts]))
+    return [as_event(x, duration_s) for x in unexplained(howls, howls)], [as_event(x, duration_s) for x in doubts]
+
+
+def _judge(block: Block) -> np.ndarray:
+    return judge_block(*block.analyse())
+
+
+def _within(events: Iterable[Event], spans_s: list[tuple[float, float]]) -> list[Event]:
+    return [
+        replace(event, start_s=max(event.start_s, start_s), end_s=min(event.end_s, end_s))
+        for event in events
+        for start_s, end_s in spans_s
+        if event.start_s < end_s and start_s < event.end_s
+    ]
+
+
+def _with_channels(source: Source, event: Event) -> Event:
+    return event if event.channels else replace(event, channels=carrying_channels(source, event))

@@ -1,0 +1,82 @@
+"""Finding the tone that a user points at, by a rough frequency or a label. Their word replaces the verdict."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from howlkill.audio.source import Source
+from howlkill.detection.blocks import Block, plan_blocks
+from howlkill.detection.candidates import CANDIDATE, MOST_PER_BLOCK, judge_tracks
+from howlkill.detection.context import touching_pitch
+from howlkill.detection.features import outline
+from howlkill.detection.merge import as_event, merge
+from howlkill.events import Event
+from howlkill.parallel import map_in_order
+from howlkill.progress import Progress
+
+TOLERANCE = 0.06  # a semitone either way
+PLAUSIBLE_ODDS = -5.0
+LASTING_S = 1.0
+
+
+def tones_near(
+    source: Source,
+    spans_s: list[tuple[float, float]],
+    frequencies_hz: Sequence[float],
+    threads: int | None,
+    progress: Progress,
+) -> list[Event]:
+    """For each frequency, every sounding of the most howl-like tone near it."""
+    bands_hz = [(hz / (1 + TOLERANCE) - 4, hz * (1 + TOLERANCE) + 4) for hz in frequencies_hz]
+    blocks, found = plan_blocks(source, spans_s), [np.zeros(0, CANDIDATE)]
+    for done, candidates in enumerate(map_in_order(lambda block: _search(block, bands_hz, spans_s), blocks, threads), 1):
+        found.append(candidates)
+        progress(done / len(blocks))
+    candidates = np.concatenate(found)
+    lasting = candidates["end_s"] - candidates["start_s"] > LASTING_S
+    candidates = candidates[lasting | (candidates["odds"] > PLAUSIBLE_ODDS)]
+    wanted = np.zeros(len(candidates), bool)
+    for low_hz, high_hz in bands_hz:
+        near = candidates[(candidates["frequency_hz"] >= low_hz) & (candidates["frequency_hz"] <= high_hz)]
+        if len(near):
+            best = _likeliest(near)
+            wanted |= touching_pitch(best, candidates) & (candidates["odds"] > min(best["odds"] - 3, PLAUSIBLE_ODDS))
+    howls, _ = merge(candidates[wanted], candidates[:0])
+    return [replace(as_event(howl, source.frames / source.rate), confidence=1.0) for howl in howls]
+
+
+def pin_down(source: Source, event: Event) -> Event | None:
+    """The event with its tone's frequency filled in, if it lacks one. None if there is no tone to be found."""
+    high_hz = min(event.high_hz, source.rate / 2)
+    if event.frequency_hz:
+        return replace(event, high_hz=high_hz)
+    spans_s = [(event.start_s, event.end_s)]
+    found = [_search(block, [(event.low_hz, high_hz)], spans_s) for block in plan_blocks(source, spans_s)]
+    candidates = np.concatenate([np.zeros(0, CANDIDATE), *found])
+    if not len(candidates):
+        middle_hz = round((event.low_hz + high_hz) / 2, 1)
+        return replace(event, frequency_hz=middle_hz, high_hz=high_hz) if event.high_hz < np.inf else None
+    candidates["start_s"] = np.maximum(candidates["start_s"], event.start_s)
+    candidates["end_s"] = np.minimum(candidates["end_s"], event.end_s)
+    howls, _ = merge(_likeliest(candidates)[None], candidates[candidates["odds"] > PLAUSIBLE_ODDS])
+    tone = as_event(howls[0], np.inf)
+    return replace(event, frequency_hz=tone.frequency_hz, low_hz=tone.low_hz, high_hz=tone.high_hz)
+
+
+def _search(block: Block, bands_hz: list[tuple[float, float]], spans_s: list[tuple[float, float]]) -> np.ndarray:
+    """The strongest of the block's tracks in each band that sound during `spans_s`."""
+    scan, tracks, own = block.analyse()
+    if not len(tracks):
+        return np.zeros(0, CANDIDATE)
+    outlines, hz = outline(scan, tracks), tracks.position * scan.bin_hz
+    start_s, end_s = (scan.start_s + frame * scan.frame_s for frame in (tracks.start, tracks.end))
+    own &= np.any([(start_s < to_s) & (end_s > from_s) for from_s, to_s in spans_s], axis=0)
+    order = np.argsort(-outlines["length"] - 0.1 * outlines["prominence"], kind="stable")
+    chosen = [order[(own & (hz >= low) & (hz <= high))[order]][:MOST_PER_BLOCK] for low, high in bands_hz]
+    return judge_tracks(scan, tracks, outlines, np.unique(np.concatenate(chosen)))
+
+
+def _likeliest(candidates: np.ndarray) -> np.ndarray:
+    length = np.log(np.maximum(candidates["end_s"] - candidates["start_s"], 0) + 0.05)
+    return candidates[np.argmax(candidates["odds"].clip(-8, 4) + 3 * length + 0.15 * candidates["top_db"])]

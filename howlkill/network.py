@@ -1,0 +1,49 @@
+"""The small neural networks that ship with the package, stored as plain arrays and run on NumPy."""
+
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+MODELS = Path(__file__).parent / "models"
+
+
+@dataclass(frozen=True)
+class Network:
+    """Dense layers with rectifiers between them, over the features named in `inputs`."""
+
+    inputs: tuple[str, ...]
+    weights: tuple[NDArray[np.float32], ...]
+    biases: tuple[NDArray[np.float32], ...]
+
+    def __call__(self, features: dict[str, np.ndarray]) -> NDArray[np.float32]:
+        """The outputs, along a new first axis, for features that broadcast to one shape."""
+        shape = np.broadcast_shapes(*(features[name].shape for name in self.inputs))
+        values = np.empty((len(self.inputs), *shape), np.float32)
+        for row, name in zip(values, self.inputs, strict=True):
+            row[...] = features[name]
+        values = values.reshape(len(values), -1)
+        for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
+            values = weight @ (np.maximum(values, 0, out=values) if layer else values)
+            values += bias[:, None]
+        return values.reshape(len(values), *shape)
+
+    def save(self, path: Path) -> None:
+        layers: dict = {f"weight_{layer}": weight for layer, weight in enumerate(self.weights)}
+        layers |= {f"bias_{layer}": bias for layer, bias in enumerate(self.biases)}
+        np.savez(path, inputs=np.array(self.inputs), **layers)
+
+
+@cache
+def load_network(name: str) -> Network:
+    with np.load(MODELS / f"{name}.npz", allow_pickle=False) as stored:
+        layers = range(len(stored) // 2)
+        weights, biases = (tuple(stored[f"{part}_{layer}"] for layer in layers) for part in ("weight", "bias"))
+        return Network(tuple(stored["inputs"].tolist()), weights, biases)
+
+
+def logistic(odds: np.ndarray) -> np.ndarray:
+    """The probability for log odds."""
+    return 0.5 + 0.5 * np.tanh(0.5 * odds)

@@ -1,0 +1,29 @@
+"""Sharing one recording's blocks between cores."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+MOST_THREADS = 4  # beyond this they mostly wait for the interpreter, and each holds a block in memory
+
+
+def map_in_order(work: Callable[[Job], Result], jobs: Sequence[Job], threads: int | None) -> Iterator[Result]:
+    """Like `map`, on threads that run only a little ahead of the consumer, so that results never pile up."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    threads = min(threads or cores, MOST_THREADS, len(jobs))
+    if threads <= 1:
+        yield from map(work, jobs)
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        pending: deque[Future[Result]] = deque()
+        for job in jobs:
+            pending.append(pool.submit(work, job))
+            if len(pending) > threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

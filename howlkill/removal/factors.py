@@ -1,0 +1,105 @@
+"""NMF steered by the detection: each howl has bases of its own, and the rest model the programme."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from howlkill.nmf import factorize, find_method
+from howlkill.removal.view import Floats, View, running_mean
+from howlkill.ridge import Ridge
+
+PROGRAMME_BASES = 8
+ITERATIONS = 5
+PRIOR_STRENGTH = 30.0  # the prior on a basis weighs this many times the data that the basis starts with
+MOST_RIDGE_BASES = 4
+NOVEL_NEPERS = 2.5  # about 11 dB
+
+
+@dataclass(frozen=True)
+class Parts:
+    """The power that the factors give to the howls and to the programme in each of the view's edited cells."""
+
+    howl: Floats
+    programme: Floats
+    costs: np.ndarray
+
+
+def split(view: View, method_name: str, *, track_cost: bool = False) -> Parts:
+    method = find_method(method_name)
+    data = np.sqrt(view.power) if method.exponent == 1 else view.power
+    unit = data.mean()
+    data = data / unit
+    programme = _without_ridges(view, data)
+    howl_bases = [basis for ridge in view.ridges for basis in _howl_bases(view, ridge, data)]
+    spectra, activations = map(np.array, zip(*howl_bases, *_programme_bases(view, programme), strict=True))
+    mass = spectra * activations.sum(axis=1, keepdims=True)
+    factors = factorize(
+        data.T,
+        method_name,
+        init=(spectra.T, activations),
+        alpha=1 + PRIOR_STRENGTH * mass.T if method.takes_alpha else None,
+        n_iter=ITERATIONS,
+        tol=0,
+        accelerate=False,
+        track_cost=track_cost,
+    )
+    howl, rest = (
+        np.maximum(unit * factors.H[part, view.edited].T @ factors.W[:, part].T, np.float32(1e-12)) ** (2 // method.exponent)
+        for part in (slice(len(howl_bases)), slice(len(howl_bases), None))
+    )
+    return Parts(howl, rest, factors.costs)
+
+
+def _without_ridges(view: View, data: Floats) -> Floats:
+    """A first guess at the programme: the data, held down to what the howls' bands have beside them or at other times."""
+    programme = data.copy()
+    for ridge in view.ridges:
+        on_ridge = np.minimum(*view.distances(ridge)) < 2.5
+        around = running_mean(np.where(on_ridge, 0, data[ridge.frames]), 5, 1)
+        np.minimum(programme[ridge.frames], 1.8 * around, out=programme[ridge.frames], where=on_ridge)
+    if view.has_calm:
+        np.minimum(programme, 3 * running_mean(data[view.calm].max(axis=0)[None], 2, 1), out=programme)
+    return np.maximum(programme, 1e-4 * data)
+
+
+def _programme_bases(view: View, programme: Floats) -> list[tuple[Floats, Floats]]:
+    """(spectrum, activation) pairs, each starting from one stretch of time. Most are stretches with no howl."""
+    every = np.arange(len(programme))
+    pool = np.concatenate([every[view.calm].repeat(6 * view.has_calm), every[~view.calm | ~view.has_calm]])
+    overall = programme[np.unique(pool)].mean(axis=0)
+    spectra = [programme[np.unique(part)].mean(axis=0) + 0.05 * overall for part in np.array_split(pool, min(PROGRAMME_BASES, len(pool)))]
+    loudness = programme.sum(axis=1) / len(spectra)
+    return [(spectrum / spectrum.sum(), loudness) for spectrum in spectra]
+
+
+def _howl_bases(view: View, ridge: Ridge, data: Floats) -> list[tuple[Floats, Floats]]:
+    """(spectrum, activation) pairs that are silent outside the event.
+
+    The ridge and its harmonics get one for each frequency that it drifts through. One more takes the skirts, side
+    modes and intermodulation: whatever is new while it sounds.
+    """
+    distance, harmonic_distance = view.distances(ridge)
+    loudness = np.sqrt(ridge.power / ridge.power.max())
+    novelty, heard = _novelty(view, ridge, loudness), data[ridge.frames]
+    on_ridge = heard * (np.exp(-((distance / 1.5) ** 2)) + novelty * np.exp(-((harmonic_distance / 2) ** 2)))
+    low, high = ridge.position[loudness > 0.1].min(), ridge.position[loudness > 0.1].max()
+    count = min(MOST_RIDGE_BASES, 1 + int(high - low))
+    nearest = ((ridge.position - low) / (high - low + 1e-6) * count).astype(int).clip(0, count - 1)
+    shares = [on_ridge * (nearest == index)[:, None] for index in np.unique(nearest)]
+    shares.append(heard * loudness[:, None] * (novelty + 1e-4) * (0.01 + 1 / (1 + distance / 16) ** 2))
+
+    bases = []
+    for share in shares:
+        spectrum, activation = share.sum(axis=0) + np.float32(1e-20), np.zeros(len(data), np.float32)
+        activation[ridge.frames] = share.sum(axis=1) + 1e-3 * spectrum.sum() / len(share)
+        bases.append((spectrum / spectrum.sum(), activation))
+    return bases
+
+
+def _novelty(view: View, ridge: Ridge, loudness: Floats) -> Floats:
+    """From 0 to 1, how far each bin stays above its usual level all the while the howl is loud."""
+    level = loudness @ view.level[ridge.frames] / loudness.sum()
+    usual = view.level[view.calm].mean(axis=0) if view.has_calm else running_mean(level[None], 12, 1)[0]
+    rise = level - usual
+    rise -= max(0, np.quantile(rise, 0.3))  # the programme itself may be louder now
+    return -np.expm1(np.minimum(NOVEL_NEPERS - rise, 0) / 2)

@@ -1,0 +1,113 @@
+"""The mask: the factors' Wiener gain, corrected cell by cell by a small network that sees the surroundings."""
+
+import numpy as np
+
+from howlkill.network import load_network, logistic
+from howlkill.removal.factors import Parts
+from howlkill.removal.separation import Separation
+from howlkill.removal.view import Floats, View, running_mean
+from howlkill.ridge import power_of
+
+LIMIT = 16.0  # nepers of power: ratios beyond 70 dB say nothing more
+DEAD_ZONE = 0.02  # so that a cell that is almost surely programme is left exactly as it was
+BATCH_CELLS = 16384  # small enough for the network's layers to stay in cache
+
+
+def cues(separation: Separation, parts: Parts) -> dict[str, np.ndarray]:
+    """What the network knows of each edited cell. Most are log power ratios to the cell itself."""
+    view, tone_power = separation.view, power_of(separation.tone_spectra)
+    rows = view.edited
+    level, frames = view.level[rows], np.arange(len(view.power))[rows]
+
+    def relative(other: np.ndarray, to: np.ndarray = level) -> Floats:
+        return (other - to).clip(-LIMIT, LIMIT).astype(np.float32, copy=False)
+
+    def shifted(step: int) -> Floats:
+        return view.level[(frames + step).clip(0, len(view.power) - 1)]
+
+    calm = view.calm if view.has_calm else np.ones_like(view.calm)
+    calm_level, calm_power = view.level[calm].mean(axis=0), np.log(running_mean(view.power[calm].mean(axis=0)[None], 1, 1))
+    lasting = running_mean(level, 2, 0)
+    long_lasting = running_mean(lasting[::4], 3, 0).repeat(4, axis=0)[: len(level)]
+    event_level, wide = level.mean(axis=0, keepdims=True), running_mean(level, 4, 1)
+    howl, distance, harmonic_distance, nearest_level, inset = _howl_cues(view)
+    howl_level = np.log(howl)[:, None]
+    centred_howl, centred = howl_level - howl_level.mean(), level - event_level
+    follows = (centred_howl * centred).mean(axis=0) / (centred_howl.std() * centred.std(axis=0) + 1e-3)
+    programme_level = np.log(parts.programme)
+    typical = np.log(parts.programme.sum(axis=1).mean())
+    return {
+        "wiener": relative(np.log(parts.howl), programme_level),
+        "programme": relative(programme_level),
+        "tone": relative(np.log(tone_power)),
+        "tone_fit": relative(np.log(running_mean(tone_power, 3, 0)), lasting),
+        "calm_power": relative(calm_power),
+        "calm_level": relative(calm_level),
+        "has_calm": np.full((1, 1), view.has_calm),
+        "before": relative(shifted(-2)),
+        "after": relative(shifted(2)),
+        "floor": relative(np.minimum(np.minimum(shifted(-4), shifted(4)), np.minimum(shifted(-8), lasting))),
+        "lasting": relative(lasting),
+        "long_lasting": relative(long_lasting),
+        "event_level": relative(event_level),
+        "beside": relative(running_mean(level, 1, 1)),
+        "around": relative(wide),
+        "far_around": relative(running_mean(wide[:, ::4], 4, 1).repeat(4, axis=1)[:, : level.shape[1]]),
+        "lasting_around": relative(running_mean(long_lasting, 5, 1)),
+        "new_ridge": relative(event_level - calm_level, running_mean(event_level - calm_level, 8, 1)),
+        "new_around": relative(running_mean(event_level - calm_level, 8, 1), np.zeros(1)),
+        "frame_activity": relative(centred.mean(axis=1, keepdims=True), np.zeros(1)),
+        "follows": follows,
+        "steadiness": _steadiness(separation.rest),
+        "distance": np.log1p(distance),
+        "harmonic_distance": np.log1p(harmonic_distance),
+        "nearest_howl": relative(nearest_level),
+        "howl": relative(howl_level),
+        "howl_over_programme": relative(howl_level, typical),
+        "howl_trend": relative(np.log(howl[(np.arange(len(howl)) - 6).clip(0)])[:, None], howl_level),
+        "howl_top": relative(np.full((1, 1), howl_level.max()), typical),
+        "inset": np.log1p(inset)[:, None],
+        "pitch": np.log(view.bins * view.bin_hz + 30),
+    }
+
+
+def _howl_cues(view: View) -> tuple[Floats, Floats, Floats, Floats, Floats]:
+    """For each edited frame the howls' power; for each cell the distances in bins to the nearest ridge and harmonic,
+    and that ridge's level; and for each frame how far inside an event it is."""
+    frames = len(view.power)
+    howl, inset = np.zeros(frames, np.float32), np.zeros(frames, np.float32)
+    distance, harmonic_distance = np.full((2, *view.power.shape), 500, np.float32)
+    nearest_level = view.level - np.float32(LIMIT)
+    for ridge in view.ridges:
+        rows, count = ridge.frames, len(ridge.power)
+        howl[rows] += ridge.power
+        inset[rows] = np.maximum(inset[rows], np.minimum(np.arange(count) + 1, count - np.arange(count)))
+        own, harmonic = view.distances(ridge)
+        np.copyto(nearest_level[rows], np.log(ridge.power)[:, None], where=own < distance[rows])
+        np.minimum(distance[rows], own, out=distance[rows])
+        np.minimum(harmonic_distance[rows], harmonic, out=harmonic_distance[rows])
+    howl += 1e-7 * howl.max()
+    rows = view.edited
+    return howl[rows], distance[rows], harmonic_distance[rows], nearest_level[rows], inset[rows].clip(max=40)
+
+
+def _steadiness(spectra: np.ndarray) -> Floats:
+    """From 0 to 1, how evenly each cell's phase has been turning."""
+    turn = np.zeros(spectra.shape[1:], np.complex64)
+    turn[2:] = (spectra[:, 2:] * spectra[:, :-2].conj()).sum(axis=0)
+    turn *= 1 / (np.abs(turn) + np.float32(1e-30))
+    return np.abs(running_mean(turn, 4, 0))
+
+
+def gains_for(odds: np.ndarray) -> np.ndarray:
+    return ((logistic(odds) - DEAD_ZONE) / (1 - 2 * DEAD_ZONE)).clip(0, 1)
+
+
+def mask(known: dict[str, np.ndarray]) -> tuple[Floats, Floats]:
+    """How much of the tone, and how much of the rest, to remove from each cell that `known` describes."""
+    network, (frames, bins) = load_network("mask"), known["wiener"].shape
+    known = {name: np.broadcast_to(values, (frames, bins)) for name, values in known.items()}
+    odds, step = np.empty((2, frames, bins), np.float32), max(1, BATCH_CELLS // bins)
+    for row in range(0, frames, step):
+        odds[:, row : row + step] = network({name: values[row : row + step] for name, values in known.items()})
+    return gains_for(odds[0]), gains_for(odds[1] + known["wiener"])

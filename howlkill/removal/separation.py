@@ -1,0 +1,70 @@
+"""Taking the howls out of a few seconds of one or two channels."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from howlkill.events import Event
+from howlkill.removal.tone import take_tone
+from howlkill.removal.view import Floats, View, choose_bins
+from howlkill.ridge import power_of, ridge_transform, trace
+
+
+class Separation:
+    """`samples` (channels, length) taken apart: coherent `tones`, and the `rest` in the bands that matter.
+
+    Event times count from the first sample. Only `span` of the samples is to be repaired; the others are context.
+    """
+
+    def __init__(self, samples: Floats, rate: int, events: Sequence[Event], span: slice, *, coherent: bool = True) -> None:
+        self.stft = stft = ridge_transform(rate)
+        self.span, bin_hz, length = span, rate / stft.size, samples.shape[1]
+        self.unit = np.float32(np.abs(samples).max() or 1)
+        spectra = np.stack([stft.forward(channel / self.unit) for channel in samples])
+        frames = spectra.shape[1]
+
+        def frames_over(start: float, stop: float, margin: int) -> slice:
+            first = min(max(0, int(start // stft.hop) - margin), frames - 1)
+            return slice(first, max(first + 1, min(frames, int(stop // stft.hop) + 2 + margin)))
+
+        self.ridges = [
+            trace(spectra, frames_over(e.start_s * rate, e.end_s * rate, 0), e.low_hz / bin_hz, e.high_hz / bin_hz)
+            for e in events
+        ]
+        calm = np.ones(frames, bool)
+        for ridge in self.ridges:
+            calm[ridge.frames] = False
+        bins, edited = choose_bins(power_of(spectra), self.ridges, calm), frames_over(span.start, span.stop, 1)
+        whole = spectra.take(bins, axis=2)
+
+        self.tones = np.zeros_like(samples)
+        for ridge in sorted(self.ridges, key=lambda ridge: -ridge.power.sum()) if coherent else ():
+            if tone := take_tone(spectra, ridge, stft, length):
+                tone.add_to(self.tones, 0)
+        del spectra
+        self.tone_spectra = np.stack([stft.forward(channel).take(bins, axis=1) for channel in self.tones])
+        whole -= self.tone_spectra
+        self.view = View(power_of(whole), bins, bin_hz, self.ridges, calm, edited)
+        self.rest, self.tone_spectra = whole[:, edited], self.tone_spectra[:, edited]
+
+    def removed(self, tone_gain: Floats, rest_gain: Floats) -> Floats:
+        """The samples over `span` that these shares of the tones and of the rest make."""
+        stft, first = self.stft, self.view.edited.start * self.stft.hop
+        removed = self.tones[:, self.span].copy()
+        spectra = np.zeros((len(rest_gain), stft.size // 2 + 1), np.complex64)
+        for channel, tone, rest in zip(removed, self.tone_spectra, self.rest, strict=True):
+            spectra[:, self.view.bins] = (tone_gain - 1) * tone + rest_gain * rest
+            channel += stft.inverse(spectra, self.span.stop - first)[self.span.start - first :]
+        return removed * self.unit
+
+    def ridge_energies(self, tone_gain: Floats, rest_gain: Floats, strength: float) -> list[np.ndarray]:
+        """The energy along each ridge before, and after removing `strength` times these shares."""
+        energies, edited = [], self.view.edited
+        for ridge in self.ridges:
+            row = np.arange(ridge.frames.start, ridge.frames.stop) - edited.start
+            shown = (row >= 0) & (row < edited.stop - edited.start)
+            row, column = row[shown], np.searchsorted(self.view.bins, ridge.column[shown]).clip(max=len(self.view.bins) - 1)
+            tone, rest = self.tone_spectra[:, row, column], self.rest[:, row, column]
+            left = (1 - strength * tone_gain[row, column]) * tone + (1 - strength * rest_gain[row, column]) * rest
+            energies.append(np.array([power_of(tone + rest).sum(), power_of(left).sum()]) * float(self.unit) ** 2)
+        return energies

@@ -1,0 +1,74 @@
+"""The part of a spectrogram that a repair works on, with the howls marked in it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from howlkill.ridge import Ridge
+
+BAND_BINS = 16
+MOST_EXTRA_BANDS = 32
+HARMONICS = 7
+NEGLIGIBLE = 1e-5  # of the howl's power
+FEWEST_CALM_FRAMES = 16
+
+Floats = NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class View:
+    """Power, shaped (frames, len(bins)), of what is left once the coherent tones are out.
+
+    `calm` marks the frames with no howl, and `edited` spans those that may change.
+    """
+
+    power: Floats
+    bins: NDArray[np.intp]
+    bin_hz: float
+    ridges: list[Ridge]
+    calm: NDArray[np.bool_]
+    edited: slice
+
+    @cached_property
+    def has_calm(self) -> bool:
+        return bool(self.calm.sum() >= FEWEST_CALM_FRAMES)
+
+    @cached_property
+    def level(self) -> Floats:
+        """The natural log of the power."""
+        return np.log(self.power)
+
+    def distances(self, ridge: Ridge) -> tuple[Floats, Floats]:
+        """In each of the ridge's frames, how many bins each bin is from it, and from its nearest harmonic."""
+        position, bins = np.maximum(ridge.position, 1).astype(np.float32)[:, None], self.bins.astype(np.float32)
+        return np.abs(bins - position), np.abs(bins - position * np.maximum(np.rint(bins / position), 2))
+
+
+def choose_bins(power: Floats, ridges: list[Ridge], calm: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """The bands around each howl and its harmonics, and those that gain the most power while it sounds."""
+    bins = power.shape[1]
+    excess = power[~calm].mean(axis=0) - (power[calm].mean(axis=0) if calm.any() else 0)
+    excess = np.maximum.reduceat(excess, np.arange(0, bins, BAND_BINS))
+    chosen = np.zeros(len(excess), bool)
+    strongest = np.argsort(-excess, kind="stable")[:MOST_EXTRA_BANDS]
+    chosen[strongest] = excess[strongest] > NEGLIGIBLE * max(ridge.power.mean() for ridge in ridges)
+    for ridge in ridges:
+        loud = ridge.position[ridge.power >= 1e-2 * ridge.power.max()]
+        for number in range(1, HARMONICS + 1):
+            margin = 2 * BAND_BINS if number == 1 else 3
+            low, high = max(0, number * loud.min() - margin), max(0, number * loud.max() + margin)
+            chosen[int(low // BAND_BINS) : int(high // BAND_BINS) + 1] = True
+    return np.flatnonzero(np.repeat(chosen, BAND_BINS)[:bins])
+
+
+def running_mean(values: Floats, reach: int, axis: int) -> Floats:
+    """The mean of the 2 × `reach` + 1 values around each, along an axis of a matrix. The edges repeat."""
+    values = values.swapaxes(0, axis)
+    padded = np.concatenate([values[:1].repeat(reach, axis=0), values, values[-1:].repeat(reach, axis=0)])
+    sums = padded[: len(values)].copy(order="K")
+    for shift in range(1, 2 * reach + 1):
+        sums += padded[shift : shift + len(values)]
+    sums *= np.float32(1 / (2 * reach + 1))
+    return sums.swapaxes(0, axis)

@@ -1,0 +1,114 @@
+"""Training the network that corrects the mask."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from joblib import Parallel, delayed
+
+from howlkill.audio.source import ArraySource
+from howlkill.detection.candidates import CANDIDATE, summarise
+from howlkill.detection.find import EVENT_ODDS, decide
+from howlkill.events import Event
+from howlkill.network import Network
+from howlkill.removal.factors import split
+from howlkill.removal.mask import DEAD_ZONE, cues
+from howlkill.removal.pieces import plan_pieces
+from howlkill.removal.separation import Separation
+from howlkill.settings import Settings
+from training.fit import Learner
+from training.labels import FEEDBACK, label_tracks, scene_blocks
+from training.scenes import Scene
+
+CELLS = 1500  # drawn from each scene
+SCENES_PER_BATCH = 12
+RINGING_BINS = 3
+BEST_FALL = 1e-5  # no credit for going more than 50 dB below the howl
+LOUDNESS_WEIGHT = 1.0
+
+
+def true_events(scene: Scene, rng: np.random.Generator) -> list[Event]:
+    """The events of a detector that makes no false alarm, and misses some minor tones."""
+    found = [np.zeros(0, CANDIDATE)]
+    for block in scene_blocks(scene):
+        scan, tracks, own = block.analyse()
+        if own.any():
+            labels, share = label_tracks(scene, block, scan, tracks)
+            chosen = np.flatnonzero(own & (labels == FEEDBACK) & (share > 0.15 * rng.random() ** 2))
+            found += [summarise(scan, tracks.select(chosen))] if len(chosen) else []
+    candidates = np.concatenate(found)
+    candidates["odds"] = EVENT_ODDS
+    return decide(candidates, 0.5, len(scene.mixture) / scene.rate)[0]
+
+
+def sample_cells(path: Path, seed: int) -> tuple[tuple[str, ...], np.ndarray, np.ndarray] | None:
+    """The cues' names, the cues of some cells of one piece, and those cells' tone, rest, howl and weight."""
+    scene, rng = Scene.load(path), np.random.default_rng(seed)
+    if not (events := true_events(scene, rng)):
+        return None
+    if rng.random() < 0.15:  # as a user would draw them
+        events = [replace(e, start_s=e.start_s + rng.uniform(-1, 0.4), end_s=e.end_s + rng.uniform(-0.5, 1)) for e in events]
+    pieces = plan_pieces(ArraySource(scene.mixture[:, None], scene.rate), events)
+    if not pieces:
+        return None
+    piece = pieces[rng.integers(len(pieces))]
+    seen = slice(max(0, piece.start - piece.context), piece.stop + piece.context)
+    from_s, to_s = seen.start / scene.rate, seen.stop / scene.rate
+    events = [replace(e, start_s=e.start_s - from_s, end_s=e.end_s - from_s) for e in events if e.start_s < to_s and e.end_s > from_s]
+    span = slice(piece.start - seen.start, piece.stop - seen.start)
+    separation = Separation(scene.mixture[None, seen], scene.rate, events, span)
+    view, tone, rest = separation.view, separation.tone_spectra[0], separation.rest[0]
+    known = cues(separation, split(view, Settings.method))
+    howl = separation.stft.forward(scene.howl[seen] / separation.unit)[view.edited, view.bins]
+    if scene.kind == "ringing":  # a stable loop's colouring is the sound of the PA: only its ringing tones go
+        howl = howl * (known["distance"] < np.log1p(RINGING_BINS))
+
+    # Cells are drawn by how much a wrong gain could cost there, and weighted to undo that.
+    programme, scale = tone + rest - howl, np.sqrt(np.sum(np.abs(howl) ** 2)) + 1e-12
+    stakes = [np.abs(rest) ** 2, np.abs(rest), np.minimum(np.abs(howl - tone), np.abs(programme)) ** 2, np.abs(tone)]
+    chance = sum(x.astype(float) / (x.sum(dtype=float) + 1e-30) for x in [*stakes, np.sqrt(np.abs(rest))]).ravel()
+    drawn = rng.choice(chance.size, CELLS, p=chance / chance.sum())
+    row, column = np.divmod(drawn, rest.shape[1])
+    features = np.stack([np.broadcast_to(x, rest.shape)[row, column] for x in known.values()], axis=1)
+    parts = [part(x[row, column]) / scale for x in (tone, rest, howl) for part in (np.real, np.imag)]
+    truth = np.stack([*parts, chance.sum() / chance[drawn] / CELLS], axis=1)
+    return tuple(known), features.astype(np.float16), truth.astype(np.float32)
+
+
+def collect_cells(paths: list[Path]) -> tuple[tuple[str, ...], np.ndarray, np.ndarray]:
+    samples = Parallel(-1, batch_size=32)(delayed(sample_cells)(path, seed) for seed, path in enumerate(paths))
+    names, features, truth = zip(*filter(None, samples), strict=True)
+    return names[0], np.stack(features), np.stack(truth)
+
+
+def scene_errors(odds: torch.Tensor, wiener: torch.Tensor, truth: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """Each scene's log error in the waveform, and in loudness. The second minds holes and faint leftovers."""
+    tone, rest, howl, weight = truth[..., 0:2], truth[..., 2:4], truth[..., 4:6], truth[..., 6]
+    soft = (torch.stack([odds[..., 0], odds[..., 1] + wiener], dim=-1).sigmoid() - DEAD_ZONE) / (1 - 2 * DEAD_ZONE)
+    gains = soft.clamp(0, 1) + 0.01 * (soft - soft.detach())  # so that a cell in the dead zone can still leave it
+    left, programme = (1 - gains[..., :1]) * tone + (1 - gains[..., 1:]) * rest, tone + rest - howl
+    waveform = (weight * (left - programme).square().sum(-1)).sum(-1) + BEST_FALL
+
+    def loudness(spectrum: torch.Tensor) -> torch.Tensor:
+        return (spectrum.square().sum(-1) + 1e-11) ** 0.25
+
+    untreated = (weight * (loudness(tone + rest) - loudness(programme)) ** 2).sum(-1)
+    treated = (weight * (loudness(left) - loudness(programme)) ** 2).sum(-1)
+    return waveform.log(), (treated / (untreated + 1e-9) + 1e-3).log()
+
+
+def fit_mask(names: tuple[str, ...], features: np.ndarray, truth: np.ndarray, steps: int, hidden: tuple[int, ...] = (48, 24)) -> Network:
+    torch.manual_seed(0)
+    learner = Learner(features[:, :20].reshape(-1, len(names)).astype(np.float32), [*hidden, 2])
+    learner.layers[-1].bias.data = torch.tensor([3.0, -2.0])
+    known, answers = torch.from_numpy(features), torch.from_numpy(truth)
+
+    def batch_loss() -> torch.Tensor:
+        batch = torch.randint(len(known), (SCENES_PER_BATCH,))
+        cells = known[batch].float()
+        waveform, loudness = scene_errors(learner(cells), cells[..., names.index("wiener")], answers[batch])
+        return (waveform + LOUDNESS_WEIGHT * loudness).mean()
+
+    learner.fit(batch_loss, steps, rate=6e-3, decay=0.01)
+    return learner.export(names)
