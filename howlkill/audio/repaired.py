@@ -64,7 +64,9 @@ class Removed:
         self._repaired = repaired
         self.rate, self.channels, self.frames = repaired.rate, repaired.channels, repaired.frames
         # A difference can reach twice full scale, which no integer format holds.
-        self.format = FLOAT32 if repaired.track.lossy or repaired.format.bits <= 24 else FLOAT64
+        # In a user's file, bits that the header calls padding may still be set.
+        bits = repaired.format.bits if isinstance(repaired.track, Spool) else 8 * repaired.format.width
+        self.format = FLOAT32 if repaired.track.lossy or bits <= 24 else FLOAT64
 
     def exact(self, start: int, stop: int) -> NDArray[np.float64]:
         return self._repaired.track.exact(start, stop) - self._repaired.exact(start, stop)
