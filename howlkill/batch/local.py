@@ -1,8 +1,8 @@
 """Running jobs in worker processes on this machine."""
 
 import multiprocessing
+import os
 import signal
-import sys
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
@@ -11,10 +11,11 @@ from joblib.externals.loky import ProcessPoolExecutor, cpu_count
 
 from howlkill.batch.jobs import Job, Outcome, crashed, run_job
 from howlkill.blas import ONE_THREAD_ENVIRONMENT
+from howlkill.process import keep_freed_memory, prepare_exit
 
 ATTEMPTS = 2
 IDLE_S = 10
-"""How long a worker waits for a job, and so how long it outlives a command that was killed."""
+"""A worker that gets no job for this long ends itself, as it must if the command was killed."""
 
 
 def run_locally(jobs: Sequence[Job], cores: int | None) -> Iterator[tuple[int, Outcome]]:
@@ -63,15 +64,25 @@ def _new_worker() -> ProcessPoolExecutor:
 
 
 def _prepare_worker() -> None:
-    # Ctrl-C reaches every process of the terminal, but only the command should act on it. When the command then
-    # ends its workers, an exception lets them delete their temporary files.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the command too, which then ends its workers
+    prepare_exit()
+    keep_freed_memory()
+
+
+def _run_while_wanted(job: Job) -> Outcome:
+    """Stop if the command is killed, rather than get in the way of the run that resumes it."""
+    command = os.getppid()
+
+    def check(fraction: float) -> None:
+        if os.getppid() != command:
+            raise SystemExit
+
+    return run_job(job, check)
 
 
 def _submit(worker: ProcessPoolExecutor, job: Job) -> Future[Outcome]:
     try:
-        return worker.submit(run_job, job)
+        return worker.submit(_run_while_wanted, job)
     except BrokenExecutor as error:  # it died between two jobs
         future: Future[Outcome] = Future()
         future.set_exception(error)

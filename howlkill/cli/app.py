@@ -2,7 +2,6 @@
 
 import io
 import os
-import signal
 import sys
 from collections.abc import Iterable
 from importlib import import_module
@@ -14,6 +13,7 @@ from howlkill import __version__
 from howlkill.blas import ONE_THREAD_ENVIRONMENT
 from howlkill.cli.common import say, warn
 from howlkill.errors import HowlkillError
+from howlkill.process import keep_freed_memory, prepare_exit
 
 EVERYDAY_COMMANDS = ("dehowl", "detect")
 RESEARCH_COMMANDS = ("simulate", "score", "decompose", "converge", "sweep")
@@ -24,11 +24,11 @@ def main() -> None:
     command = sys.argv[1] if len(sys.argv) > 1 else None
     if command in EVERYDAY_COMMANDS:
         os.environ.update(ONE_THREAD_ENVIRONMENT)
+        keep_freed_memory()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a file's name may hold any bytes
-    # As an exception, a polite kill deletes temporary files on its way out.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    prepare_exit()
     try:
         # Setting up a command takes time, and shell loops pay it for every file.
         build_app([command] if command in COMMANDS else COMMANDS)(prog_name="howlkill")

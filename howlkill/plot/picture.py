@@ -73,7 +73,7 @@ def draw(
             strips, ["before", "after"], levels_db(changes, view, ignore_progress), strict=True
         ):
             axes = figure.add_subplot(strip[place])
-            _panel(axes, view, part, colours, [mark], ticks=3)
+            _panel(axes, view, part, colours, [mark], ticks=4)
             axes.set_title(f"{mark.number}: {mark.kind} at {mark.event.frequency_hz:.0f} Hz, {name}", fontsize=9)
             axes.tick_params(labelsize=8)
 

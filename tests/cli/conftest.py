@@ -15,21 +15,23 @@ from howlkill.cli import main
 
 SAMPLES = Path(__file__).parents[2] / "sample_audio"
 
-# Loaded by every Python process that a test starts. It makes two file names misbehave when they are read.
+# Loaded by every Python process that a test starts. It makes two file names misbehave when they are read:
+# poison.wav kills its reader, and stall.wav holds up its first reader until a marker file is deleted.
 MISHAPS = """
 import os, signal, sys, time
 
 def hook(event, args):
     if event == "open" and isinstance(args[0], (str, os.PathLike)) and os.fspath(args[0]).endswith(".wav"):
         path, marker = os.fspath(args[0]), os.environ["STALLED"]
-        staging = any(name.endswith(".partial") for name in os.listdir(os.environ["OUTPUTS"]))
+        staging = any(name.endswith(".partial") for name in os.listdir(os.environ["OUTPUTS"]))  # it is mid-job
         if path.endswith("poison.wav"):
             os.kill(os.getpid(), signal.SIGKILL)
-        if path.endswith("stall.wav") and staging and not os.path.exists(marker):
-            with open(marker + ".new", "w") as file:
+        if path.endswith("stall.wav") and staging and not os.path.exists(marker + ".once"):
+            with open(marker + ".once", "w") as file:
                 file.write(str(os.getpid()))
-            os.rename(marker + ".new", marker)
-            time.sleep(120)
+            os.link(marker + ".once", marker)
+            while os.path.exists(marker):
+                time.sleep(0.05)
 
 sys.addaudithook(hook)
 """

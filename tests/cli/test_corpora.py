@@ -184,3 +184,14 @@ def test_a_malformed_scheduler_address_gets_one_line(run):
     pytest.importorskip("distributed")
     (line,) = run("detect", "howl.wav", "--scheduler", "tcp://127.0.0.1:port", code=1).err.splitlines()
     assert "cannot reach a Dask scheduler" in line
+
+
+def test_a_worker_abandons_its_job_when_the_command_is_killed(start, stalled, wait_for, tmp_path):
+    shutil.copy("howl.wav", "in/stall.wav")
+    process = start("dehowl", "in", "-o", "out", "-j", "1")
+    stalled()
+    process.kill()
+    process.wait()
+    (tmp_path / "stalled").unlink()
+    wait_for(lambda: not list(Path("out").glob("*.partial")))
+    assert not Path("out/stall.wav").exists()
