@@ -159,10 +159,13 @@ def test_a_failed_detection_is_not_taken_for_a_clean_one():
         read(document(status="failed"))
 
 
-@settings(derandomize=True, deadline=None)
-@given(
-    st.lists(st.sampled_from([*'0159.,:-\\\t\n "e', "Hz", "channel ", "track ", "suspect"]), max_size=30).map("".join)
-)
+NUMBERS = st.sampled_from(["0", "1", "2.5", "3,5", "-1", "1:10", "900", "1e999", "", "x"])
+TEXTS = st.lists(st.sampled_from([*"019.,- ", "Hz", "kHz", "channel ", "track ", "suspect"]), max_size=6).map("".join)
+LINES = st.tuples(NUMBERS | st.just("\\"), NUMBERS, NUMBERS | TEXTS).map("\t".join)
+
+
+@settings(derandomize=True, deadline=None, max_examples=300)
+@given(st.lists(LINES, min_size=1, max_size=3).map("\n".join))
 def test_any_text_gives_valid_events_or_names_a_line(text):
     try:
         findings = parse_labels(text)

@@ -112,7 +112,7 @@ def test_progress_rises_to_one(speech):
     howling, _, rate = speech
     fractions = []
     howlkill.dehowl(howling, rate, Settings(threads=1), progress=fractions.append)
-    assert fractions == sorted(fractions) and fractions[0] >= 0 and fractions[-1] == pytest.approx(1)
+    assert fractions == sorted(fractions) and 0 <= fractions[0] < 1 and fractions[-1] == pytest.approx(1)
 
 
 def test_every_public_name_loads():
