@@ -21,9 +21,11 @@ HOWL_BASES = (0, 1)
 PRIOR_MASS = 100_000
 """What a spectrogram sums to under a prior, so that α and β mean the same at any level, length and sample rate."""
 
-# The best that `howlkill sweep` found: see docs/reproduction.md.
-DEFAULT_ALPHAS = {"dirichlet": (0.01, 1.0), "dirichlet-extended": (-30.0, 1.0)}
-DEFAULT_BETA = 1000.0
+# The best that `howlkill sweep` found: see docs/reproduction.md. A basis starts with 1 / K of the mass, so the
+# strength that suits it falls with K.
+ALPHA_HOWL_TIMES_K = -300.0
+POSITIVE_ALPHA_HOWL = 0.01
+BETA_TIMES_K = 15_000.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +40,7 @@ class Model:
     """
 
     method: str = "dirichlet-extended"
-    n_components: int = 10
+    n_components: int = 5
     alpha_howl: float | None = None
     alpha_other: float | None = None
     beta: float | None = None
@@ -60,10 +62,10 @@ class Model:
         rule, options = find_method(self.method), dict[str, Any]()
         is_howl = np.isin(np.arange(rank), HOWL_BASES)
         if rule.takes_alpha or (self.alpha_howl, self.alpha_other) != (None, None):
-            howl, other = DEFAULT_ALPHAS.get(self.method, (1, 1))
-            options["alpha"] = np.where(is_howl, _given(self.alpha_howl, howl), _given(self.alpha_other, other))
+            howl = ALPHA_HOWL_TIMES_K / rank if rule.min_alpha < 0 else POSITIVE_ALPHA_HOWL
+            options["alpha"] = np.where(is_howl, _given(self.alpha_howl, howl), _given(self.alpha_other, 1))
         if rule.prior == "l1" or self.beta is not None:
-            options["beta"] = np.where(is_howl, _given(self.beta, DEFAULT_BETA), 0)
+            options["beta"] = np.where(is_howl, _given(self.beta, BETA_TIMES_K / rank), 0)
         if self.nu is not None:
             options["nu"] = self.nu
         return options

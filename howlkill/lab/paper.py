@@ -135,11 +135,13 @@ def howl_bases(model: Model, factors: Factors) -> list[int]:
 def _describe(
     factors: Factors, bases: Sequence[int], magnitude: Matrix, mask: Matrix, stft: Stft, rate: int
 ) -> Iterator[Event]:
-    """Each basis as an event at its strongest frequency."""
-    for basis in bases:
-        hz = round(float(peak_hz(factors.W[:, [basis]], rate / stft.size)[0]), 1)
-        active = np.flatnonzero(factors.H[basis] >= ACTIVE_FRACTION * factors.H[basis].max())
-        row = int(factors.W[:, basis].argmax())
+    """Each basis as an event at its strongest frequency. Two that share a tone make one."""
+    rows = factors.W[:, bases].argmax(axis=0)
+    for group in [list(bases)] if len(bases) > 1 and np.ptp(rows) <= 1 else [[basis] for basis in bases]:
+        W, H = factors.W[:, group], factors.H[group]
+        spectrum, activation = W @ H.sum(axis=1), W.sum(axis=0) @ H
+        hz, row = round(float(peak_hz(spectrum[:, None], rate / stft.size)[0]), 1), int(spectrum.argmax())
+        active = np.flatnonzero(activation >= ACTIVE_FRACTION * activation.max())
         before = magnitude[row, active].astype(np.float64) + 1e-30
         left = float(np.linalg.norm(before * (1 - mask[active, row])) / np.linalg.norm(before))
         start_s, end_s = float(active[0]) * stft.hop / rate, float(active[-1] + 1) * stft.hop / rate
