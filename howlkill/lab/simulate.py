@@ -7,7 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage, signal
 
+from howlkill.audio.recording import open_recording
+from howlkill.errors import HowlkillError
 from howlkill.events import Event
+from howlkill.outputs import StrPath
 from howlkill.stft import Stft, fast_size
 
 Samples = NDArray[np.floating]
@@ -15,6 +18,9 @@ Samples = NDArray[np.floating]
 SAFE_GAIN_DB = -10.0  # the loop gain at which the clean recording is taken to have been made
 PAPER_SPANS = ((0.2, 0.5), (0.4, 0.7))  # 2–5 s and 4–7 s of the paper's ten seconds
 PAPER_LEVEL = 0.2
+MOST_SAMPLES = 60_000_000  # ten minutes of 48 kHz stereo: a scene is held in memory
+LONGEST_ROOM_S = 2.0
+RING_OUT_S = 4.0  # after the gain is back to safe, the loop is followed this much further
 
 
 @dataclass(frozen=True)
@@ -57,6 +63,28 @@ class Loop:
         return 10 ** (np.interp(np.arange(frames) / rate, np.maximum.accumulate(corners_s), corners_db) / 20)
 
 
+def read_whole(path: StrPath, shortest_s: float = 0.5) -> tuple[Samples, int]:
+    """The (frames, channels) samples of a file's first audio track, and their rate."""
+    with open_recording(path) as recording:
+        track = recording.tracks[0]
+        if track.frames * track.channels > MOST_SAMPLES:
+            longest_s = MOST_SAMPLES / track.channels / track.rate
+            raise HowlkillError(f"{path}: is too long to simulate with; cut it to {longest_s:.0f} s or less")
+        if track.frames <= shortest_s * track.rate:
+            raise HowlkillError(f"{path}: is too short to simulate with")
+        return track.read(0, track.frames).T, track.rate
+
+
+def read_room(path: StrPath, rate: int) -> Samples:
+    """The first channel of an impulse response, from its direct sound on, at `rate`."""
+    samples, native_rate = read_whole(path, shortest_s=0)
+    size = np.abs(samples[:, 0])
+    if not size.any():
+        raise HowlkillError(f"{path}: is silent, so it is no room response")
+    response = samples[np.argmax(size > 0.1 * size.max()) :, 0][: round(LONGEST_ROOM_S * native_rate)]
+    return signal.resample_poly(response, rate, native_rate)
+
+
 def paper_tones(clean: Samples, rate: int, rng: np.random.Generator) -> Scene:
     """Add two sines at random frequencies under Hann envelopes, as Ogawa, Kitamura and Ayano do."""
     howl, events = np.zeros(len(clean)), []
@@ -76,14 +104,17 @@ def closed_loop(clean: Samples, rate: int, rng: np.random.Generator, loop: Loop,
     band_hz = [0.7 * loop.centre_hz, min(1.4 * loop.centre_hz, 0.49 * rate)]
     delay = max(1, round(loop.delay_s * rate))
     path = at_edge_of_instability(signal.lfilter(*signal.butter(1, band_hz, "bandpass", fs=rate), room), delay)
-    gain, ceiling = loop.gain(len(clean), rate), loop.ceiling * (np.abs(programme).max() or 0.1)
-    hiss = rng.normal(0, 1e-3 * ceiling, len(clean))  # a silent room howls too
-    extra_drive = (gain - gain.min()) * (programme + hiss)
+    end_s = min(loop.start_s + loop.duration_s + loop.ramp_s + RING_OUT_S, len(clean) / rate)
+    active = slice(max(0, round(loop.start_s * rate)), round(end_s * rate))
+    gain, ceiling = loop.gain(len(clean), rate)[active], loop.ceiling * (np.abs(programme).max() or 0.1)
+    hiss = rng.normal(0, 1e-3 * ceiling, len(gain))  # a silent room howls too
+    extra_drive = (gain - 10 ** (SAFE_GAIN_DB / 20)) * (programme[active] + hiss)
 
     def amplify(fed_back: Samples, span: slice) -> Samples:
         return ceiling * np.tanh((gain[span] * fed_back[span] + extra_drive[span]) / ceiling)
 
-    howl = circulate(amplify, path, delay, len(clean))
+    howl = np.zeros(len(clean))
+    howl[active] = circulate(amplify, path, delay, len(gain))
     return Scene((clean.T + howl).T, clean, _tones_in(howl, rate, _all_channels(clean)))
 
 
@@ -133,7 +164,7 @@ def _all_channels(samples: Samples) -> tuple[int, ...]:
 def _tones_in(howl: Samples, rate: int, channels: tuple[int, ...]) -> tuple[Event, ...]:
     """The tones within 15 dB of the strongest, each lasting while it is within 30 dB of its own peak."""
     size = fast_size(0.25 * rate)
-    stft = Stft(size, size // 8)
+    stft = Stft(size, size // 4)
     power = np.abs(stft.forward(howl)) ** 2
     energy = power.sum(axis=0)
     events = []
