@@ -1,4 +1,4 @@
-"""Training the three networks of detection: the sieve, the judge and the context."""
+"""Training the three models of detection: the sieve, the judge and the context."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,8 +11,10 @@ from howlkill.detection.candidates import sieve, summarise
 from howlkill.detection.company import describe
 from howlkill.detection.context import LEAST_ODDS, relations
 from howlkill.detection.features import Features, outline
-from howlkill.network import MODELS, Network, logistic
-from training.fit import average, fit_classifier
+from howlkill.network import MODELS, logistic
+from howlkill.trees import Trees
+from training.boost import fit_trees
+from training.fit import fit_classifier
 from training.labels import FEEDBACK, PROGRAMME, UNCLEAR, label_tracks, scene_blocks
 from training.scenes import FOLDS, Scene
 
@@ -27,7 +29,7 @@ class Examples:
     about: dict[str, np.ndarray]
 
     def __getitem__(self, rows: np.ndarray) -> "Examples":
-        return Examples(*({name: x[rows] for name, x in table.items()} for table in (self.features, self.about)))
+        return Examples(_rows(self.features, rows), _rows(self.about, rows))
 
     @staticmethod
     def join(parts: list["Examples"]) -> "Examples":
@@ -54,7 +56,7 @@ def _collect(paths: dict[int, Path], sieved: bool) -> Examples:
                 continue
             outlines = outline(scan, tracks)
             labels, share = label_tracks(scene, block, scan, tracks)
-            weights = np.where(labels == FEEDBACK, np.sqrt(share.clip(0.01, 1)), 1)
+            weights = np.where(labels == FEEDBACK, share.clip(0.02, 0.5) * 2, 1)
             if sieved:
                 chosen = sieve(outlines, own)
             else:
@@ -70,32 +72,48 @@ def _collect(paths: dict[int, Path], sieved: bool) -> Examples:
     return Examples.join(parts)
 
 
-def _fit(examples: Examples, hidden: tuple[int, ...], **options: float) -> Network:
+def _known(examples: Examples) -> tuple[Features, np.ndarray, np.ndarray]:
     known = examples[examples.about["label"] != UNCLEAR]
-    return fit_classifier(known.features, known.about["label"], known.about["weight"], hidden, **options)
+    return known.features, known.about["label"], known.about["weight"]
 
 
 def train_sieve(paths: list[Path]) -> None:
-    examples = collect(paths, sieved=False)
-    examples.about["weight"][examples.about["label"] == FEEDBACK] *= 10  # what it drops is lost for good
-    _fit(examples, (32, 16), steps=6000).save(MODELS / "sieve.npz")
+    features, labels, weights = _known(collect(paths, sieved=False))
+    weights[labels == FEEDBACK] *= 10  # what it drops is lost for good
+    fit_classifier(features, labels, weights, (32, 16), steps=6000).save(MODELS / "sieve.npz")
 
 
-def cross_fit(examples: Examples, fit: Callable[[Examples, int], Network]) -> tuple[Network, np.ndarray]:
-    """The mean of one network for each fold left out, and each row's odds by the network that never saw it."""
+def fit_judge(examples: Examples) -> Trees:
+    """Quick trees find the programme's hardest tracks, which then weigh more, while most easy ones are left out."""
+    features, labels, weights = _known(examples)
+    rng, options = np.random.default_rng(0), {"feature_fraction": 0.2, "min_data_in_leaf": 40}
+    some = rng.random(len(labels)) < 0.3
+    rough = fit_trees(_rows(features, some), labels[some], weights[some], num_iterations=80, learning_rate=0.15, **options)
+    alarm = logistic(rough(features) + 2) * (labels == PROGRAMME)
+    chance = np.where(labels == FEEDBACK, 1, np.minimum(1, 0.08 + 15 * alarm))
+    kept, weights = rng.random(len(labels)) < chance, weights * (1 + 2 * alarm) / chance
+    options |= {"num_iterations": 900, "learning_rate": 0.06, "num_leaves": 32}
+    return fit_trees(_rows(features, kept), labels[kept], weights[kept], **options)
+
+
+def fit_context(examples: Examples) -> Trees:
+    features, labels, weights = _known(examples)
+    options = {"num_iterations": 200, "learning_rate": 0.05, "num_leaves": 8, "min_data_in_leaf": 80, "lambda_l2": 20}
+    rising = [int(name.endswith("odds") and name != "elsewhere_odds") for name in features]
+    return fit_trees(features, labels, np.sqrt(weights), features["odds"], monotone_constraints=rising, **options)
+
+
+def _rows(features: Features, rows: np.ndarray) -> Features:
+    return {name: values[rows] for name, values in features.items()}
+
+
+def cross_fit(examples: Examples, fit: Callable[[Examples], Trees]) -> tuple[Trees, np.ndarray]:
+    """The trees fitted to every example, and each example's odds by trees fitted without its fold."""
     folds, odds = examples.about["fold"], np.zeros(len(examples.about["fold"]))
-    networks = Parallel(-1)(delayed(fit)(examples[folds != fold], fold) for fold in range(FOLDS))
-    for fold, network in enumerate(networks):
-        odds[folds == fold] = network(examples[folds == fold].features)[0]
-    return average(networks), odds
-
-
-def fit_judge(examples: Examples, seed: int) -> Network:
-    """Two networks, the second with extra weight on the first's false alarms."""
-    first = _fit(examples, (96, 32), steps=5000, dropout=0.1, seed=seed)
-    alarm = logistic(first(examples.features)[0] + 2) * (examples.about["label"] == PROGRAMME)
-    stressed = Examples(examples.features, examples.about | {"weight": examples.about["weight"] * (1 + 3 * alarm)})
-    return average([first, _fit(stressed, (96, 32), steps=5000, dropout=0.1, seed=FOLDS + seed)])
+    *held_out, whole = Parallel(-1, prefer="threads")(delayed(fit)(examples[folds != fold]) for fold in range(FOLDS + 1))
+    for fold, trees in enumerate(held_out):
+        odds[folds == fold] = trees(examples[folds == fold].features)
+    return whole, odds
 
 
 def in_context(examples: Examples, odds: np.ndarray) -> Examples:
@@ -111,13 +129,11 @@ def in_context(examples: Examples, odds: np.ndarray) -> Examples:
 
 
 def train_judges(examples: Examples) -> Examples:
-    """Save the judge and the context. Returns the plausible tracks, judged by networks that never saw their artist."""
+    """Save the judge and the context. Returns the plausible tracks, judged by trees that never saw their artist."""
     judge, odds = cross_fit(examples, fit_judge)
     judge.save(MODELS / "judge.npz")
     related = in_context(examples, odds)
-    # Every howl counts alike here, so that the odds are those of the simulated population.
-    related.about["weight"][:] = 1
-    context, odds = cross_fit(related, lambda part, seed: _fit(part, (24, 12), steps=2500, seed=seed))
+    context, change = cross_fit(related, fit_context)
     context.save(MODELS / "context.npz")
-    related.about["candidate"]["odds"] = odds
+    related.about["candidate"]["odds"] = related.features["odds"] + change
     return related

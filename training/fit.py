@@ -5,7 +5,6 @@ from itertools import pairwise
 
 import numpy as np
 import torch
-from scipy.linalg import block_diag
 
 from howlkill.network import Network
 
@@ -13,15 +12,14 @@ from howlkill.network import Network
 class Learner(torch.nn.Module):
     """A dense network that standardises its inputs, as `sample` has them."""
 
-    def __init__(self, sample: np.ndarray, sizes: Sequence[int], dropout: float = 0.0) -> None:
+    def __init__(self, sample: np.ndarray, sizes: Sequence[int]) -> None:
         super().__init__()
         self.centre = torch.from_numpy(sample.mean(axis=0, dtype=float)).float()
         self.spread = torch.from_numpy(sample.std(axis=0, dtype=float) + 1e-3).float()
         self.layers = torch.nn.ModuleList(torch.nn.Linear(*pair) for pair in pairwise([sample.shape[1], *sizes]))
-        self.dropout = torch.nn.Dropout(dropout)
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
-        values = self.layers[0](self.dropout((features - self.centre) / self.spread))
+        values = self.layers[0]((features - self.centre) / self.spread)
         for layer in self.layers[1:]:
             values = layer(values.relu())
         return values
@@ -52,14 +50,12 @@ def fit_classifier(
     hidden: Sequence[int],
     *,
     steps: int,
-    dropout: float = 0.0,
-    seed: int = 0,
 ) -> Network:
     """A network whose output is the log odds of a label of 1. Easy rows are drawn less often, and count for more."""
-    torch.manual_seed(seed)
+    torch.manual_seed(0)
     rows = torch.from_numpy(np.stack(list(features.values()), axis=1, dtype=np.float32))
     targets, importance = torch.from_numpy(labels).float(), torch.from_numpy(weights).float()
-    learner = Learner(rows[:: len(rows) // 50_000 + 1].numpy(), [*hidden, 1], dropout)
+    learner = Learner(rows[:: len(rows) // 50_000 + 1].numpy(), [*hidden, 1])
     appeal, queue = 0.1 + targets, []
 
     def batch_loss() -> torch.Tensor:
@@ -72,11 +68,3 @@ def fit_classifier(
 
     learner.fit(batch_loss, steps, rate=4e-3, decay=0.1)
     return learner.export(list(features))
-
-
-def average(networks: Sequence[Network]) -> Network:
-    """One network whose output is the mean of those of several of the same depth."""
-    first, *middle, last = zip(*(network.weights for network in networks), strict=True)
-    *hidden_biases, output_biases = zip(*(network.biases for network in networks), strict=True)
-    weights = (np.vstack(first), *(block_diag(*layers) for layers in middle), np.hstack(last) / len(networks))
-    return Network(networks[0].inputs, weights, (*map(np.concatenate, hidden_biases), np.mean(output_biases, axis=0)))

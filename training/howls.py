@@ -37,13 +37,13 @@ def loop_howl(programme: np.ndarray, rate: int, rooms: Rooms, rng: Rng, *, ringi
     frames, duration_s = len(programme), len(programme) / rate
     if ringing:
         start_s, length_s = rng.uniform(-0.2, 0.6) * duration_s, rng.uniform(5, 50)
-        pushes = [Loop(start_s=start_s, duration_s=length_s, excess_db=rng.normal(0, 0.25), ramp_s=rng.uniform(0.1, 3))]
+        pushes = [Loop(start_s=start_s, duration_s=length_s, excess_db=rng.normal(0.1, 0.3), ramp_s=rng.uniform(0.1, 3))]
     else:
         pushes = [
             Loop(
                 start_s=rng.uniform(-0.05, 0.7) * duration_s,
                 duration_s=log_uniform(rng, *weighted(rng, {(1.2, 6): 6, (0.25, 1.5): 2, (5, 60): 1.5})),
-                excess_db=log_uniform(rng, 1, 10),
+                excess_db=log_uniform(rng, 1.5, 10),
                 ramp_s=log_uniform(rng, 0.05, 1),
             )
             for _ in range(weighted(rng, {1: 7, 2: 2, 4: 1}))
@@ -51,7 +51,7 @@ def loop_howl(programme: np.ndarray, rate: int, rooms: Rooms, rng: Rng, *, ringi
     loop_gain = np.max([push.gain(frames, rate) for push in pushes], axis=0)
     if rng.random() < 0.25:
         loop_gain *= gain((0.2 if ringing else 1.5) * wander(rng, frames, rate, log_uniform(rng, 0.2, 2)))
-    ceiling = np.abs(programme).max() * (log_uniform(rng, 1, 8) if ringing else log_uniform(rng, 0.2, 4))
+    ceiling = np.abs(programme).max() * (log_uniform(rng, 1, 30) if ringing else log_uniform(rng, 0.2, 4))
     hiss = rng.standard_normal(frames) * rms(programme) * gain(rng.uniform(-60, -30))
     extra_drive = np.maximum(loop_gain - 0.33, 0) * (programme + hiss)
 
@@ -116,7 +116,7 @@ def standing_whistle(programme: np.ndarray, rate: int, rooms: Rooms, rng: Rng) -
     howl = level * np.sin(oscillate(hz, rate, rng))
     if rng.random() < 0.2:
         howl = _overdriven(howl, rng)
-    return howl / rms(howl) * rms(programme) * gain(rng.uniform(-22, 8))
+    return howl / rms(howl) * rms(programme) * gain(rng.uniform(-20, 8))
 
 
 def wild_howl(programme: np.ndarray, rate: int, rooms: Rooms, rng: Rng) -> np.ndarray:
@@ -128,6 +128,10 @@ def wild_howl(programme: np.ndarray, rate: int, rooms: Rooms, rng: Rng) -> np.nd
         other_hz = hz * (1 + rng.normal(0, 0.04) if rng.random() < 0.5 else log_uniform(rng, 0.4, 2.5))
         other = envelope ** rng.uniform(0.7, 2) if rng.random() < 0.6 else _wild_envelope(length, rate, rng)
         howl += _wild_tone(other_hz, other, rate, rng) * gain(rng.uniform(-28, -2))
+    if rng.random() < 0.3:  # a crowd of faint modes rings along
+        for other_hz in hz * np.exp(rng.normal(0, log_uniform(rng, 0.03, 0.8), rng.integers(4, 16))):
+            phase = oscillate(np.full(length, min(other_hz, 0.49 * rate)), rate, rng)
+            howl += envelope ** rng.uniform(0.3, 1.5) * np.sin(phase) * gain(rng.uniform(-45, -20))
     if rng.random() < 0.15:  # another mode takes over
         takeover = np.clip((np.arange(length) / length - rng.uniform(0.2, 0.8)) * rng.uniform(10, 100), 0, 1)
         howl += takeover * (_wild_tone(draw_frequency_hz(rng, rate), envelope, rate, rng) - howl)
@@ -169,7 +173,7 @@ def _wild_tone(hz: float, envelope: np.ndarray, rate: int, rng: Rng) -> np.ndarr
 
 def _overdriven(howl: np.ndarray, rng: Rng) -> np.ndarray:
     """Saturation adds harmonics and intermodulation, which the loudspeaker then colours."""
-    fine = signal.resample_poly(howl / np.abs(howl).max(), 3, 1) * log_uniform(rng, 0.3, 5)
+    fine = signal.resample_poly(howl / np.abs(howl).max(), 3, 1) * log_uniform(rng, 0.3, 8)
     bias = rng.uniform(0, 0.6) * (rng.random() < 0.6)
     bent = signal.resample_poly(np.tanh(fine + bias) - np.tanh(bias), 1, 3)
     return signal.lfilter([1, -1], [1, -0.99], signal.lfilter([1, *rng.normal(0, 0.3, 4)], [1], bent))

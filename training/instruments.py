@@ -75,7 +75,7 @@ def glided_line(rng: Rng, duration_s: float) -> np.ndarray:
         level[int(200 * start_s) : int(200 * (start_s + length_s))] = gain(rng.normal(0, 3))
     pitch = ndimage.gaussian_filter1d(pitch, rng.uniform(2, 10))
     vibrato = np.sin(oscillate(rng.uniform(4.5, 7) + 0.3 * wander(rng, frames, 200, 1), 200, rng))
-    pitch += vibrato * log_uniform(rng, 0.01, 0.6) * np.abs(wander(rng, frames, 200, 0.5))
+    pitch += vibrato * log_uniform(rng, 0.01, 1.2) * np.abs(wander(rng, frames, 200, 0.5))
     pitch += log_uniform(rng, 0.03, 0.15) * wander(rng, frames, 200, 1.5)
     pitch += log_uniform(rng, 0.015, 0.08) * wander(rng, frames, 200, 12)
     level = ndimage.gaussian_filter1d(level, rng.uniform(2, 14)) * gain(2.5 * wander(rng, frames, 200, rng.uniform(1, 5)))
@@ -91,9 +91,11 @@ def glided_line(rng: Rng, duration_s: float) -> np.ndarray:
 def additive_piece(rng: Rng, duration_s: float) -> np.ndarray:
     """Lines on an instrument of a few pure partials: flue pipes, glass, bells, bars and plain synthesisers."""
     ratios = weighted(rng, {(1, 2, 3, 4): 4, (1, 3, 5): 2, (1, 2.76, 5.4): 1, (1, 4, 10): 1, (0.5, 1, 1.19, 1.5, 2): 1})
-    levels = gain(rng.normal(0, 5, len(ratios)) - rng.uniform(3, 25) * np.abs(np.log2(ratios)))
-    struck = rng.random() < 0.45
-    attack_s = log_uniform(rng, 0.001, 0.01) if struck else log_uniform(rng, 0.01, 0.6)
+    if rng.random() < 0.3:  # bells, plates and gongs have many partials in no order
+        ratios = (1, *np.exp(rng.uniform(0.1, 3, rng.integers(3, 22))))
+    levels = gain(rng.normal(0, 5, len(ratios)) - log_uniform(rng, 3, 100) / len(ratios) * np.abs(np.log2(ratios)))
+    struck = rng.random() < (0.85 if len(ratios) > 5 else 0.4)
+    attack_s = log_uniform(rng, 0.001, 0.01) if struck else log_uniform(rng, 0.01, 1.2)
     release_s = log_uniform(rng, 0.15, 1.5) if struck else log_uniform(rng, 0.02, 0.4)
     beating_hz = rng.uniform(0.3, 6) * (rng.random() < 0.4)
     key, beat_s, piece = draw_key(rng), log_uniform(rng, 0.3, 2), np.zeros(int(duration_s * MUSIC_RATE))
@@ -111,9 +113,13 @@ def additive_piece(rng: Rng, duration_s: float) -> np.ndarray:
 
 
 def with_signal_tones(programme: np.ndarray, rate: int, rng: Rng) -> np.ndarray:
-    """`programme` with tones that are meant to be there, or are not feedback: line-up, beeps, phones or hum."""
-    time_s, kind = np.arange(len(programme)) / rate, weighted(rng, {"line-up": 2, "beep": 3, "phone": 3, "hum": 3})
+    """`programme` with tones that are meant to be there, or are not feedback: line-up, beeps, phones, hum, whine."""
+    time_s, kind = np.arange(len(programme)) / rate, weighted(rng, {"line-up": 2, "beep": 3, "phone": 3, "hum": 3, "electrical": 4})
     level = rms(programme) * gain(rng.uniform(-8, 14))
+    if kind == "electrical":  # pilot tones, monitors and power supplies: faint, and as steady as a clock
+        hz = rng.uniform(0.1, 0.49) * rate * (1 + log_uniform(rng, 1e-7, 5e-5) * wander(rng, len(time_s), rate, 0.3))
+        whine = np.sin(oscillate(hz, rate, rng)) * gain(log_uniform(rng, 0.02, 2) * wander(rng, len(time_s), rate, 1))
+        return programme + whine * rms(programme) * gain(rng.uniform(-55, -24))
     if kind == "hum":
         mains_hz = rng.choice([50, 60]) * (1 + 3e-4 * wander(rng, len(time_s), rate, 0.05))
         phase, slope_db = oscillate(mains_hz, rate, rng), rng.uniform(0.5, 6)
@@ -124,7 +130,7 @@ def with_signal_tones(programme: np.ndarray, rate: int, rng: Rng) -> np.ndarray:
         tones_hz, start_s = [rng.choice([1000, 1000, 997, 400, 440, 100, 3000])], start_s * rng.integers(2)
         gate[(time_s >= start_s) & (time_s < start_s + log_uniform(rng, 1, 60))] = 1
     elif kind == "beep":
-        tones_hz = [1000 if rng.random() < 0.6 else 50 * round(log_uniform(rng, 8, 70))]
+        tones_hz = [1000 if rng.random() < 0.6 else log_uniform(rng, 400, 3500)]
         for at_s in rng.uniform(0, time_s[-1], rng.integers(1, 5)):
             gate[(time_s >= at_s) & (time_s < at_s + log_uniform(rng, 0.15, 1.5))] = 1
     else:

@@ -30,6 +30,7 @@ def label_tracks(scene: Scene, block: Block, scan: Scan, tracks: Tracks) -> tupl
     dominance = tracks.mean(on_track / (howl.max(axis=1)[frame] + 1e-20))
     share = 1.5 * tracks.total(on_track) / (howl.sum() + 1e-20)
     loud = tracks.most(on_track) > 3e-3 * howl.max()
-    lasting = (tracks.sizes >= 12) | (share > 0.1) if scene.kind == "ringing" else share > 1e-3
+    loud &= tracks.most(on_track) > 2e-3 * programme.sum(axis=1).mean()
+    lasting = (tracks.sizes >= 20) & (share > 0.05) if scene.kind == "ringing" else share > 3e-3
     is_feedback = (purity > 0.75) & (dominance > 0.15) & loud & lasting
     return np.select([is_feedback, purity < 0.3], [FEEDBACK, PROGRAMME], UNCLEAR), share

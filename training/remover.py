@@ -8,8 +8,9 @@ import torch
 from joblib import Parallel, delayed
 
 from howlkill.audio.source import ArraySource
-from howlkill.detection.candidates import CANDIDATE, summarise
-from howlkill.detection.find import EVENT_ODDS, decide
+from howlkill.detection.candidates import judge_block
+from howlkill.detection.context import weigh
+from howlkill.detection.find import decide
 from howlkill.events import Event
 from howlkill.network import Network
 from howlkill.removal.factors import split
@@ -18,28 +19,23 @@ from howlkill.removal.pieces import plan_pieces
 from howlkill.removal.separation import Separation
 from howlkill.settings import Settings
 from training.fit import Learner
-from training.labels import FEEDBACK, label_tracks, scene_blocks
+from training.labels import scene_blocks
 from training.scenes import Scene
 
-CELLS = 1500  # drawn from each scene
-SCENES_PER_BATCH = 12
+CELLS = 800  # drawn from each scene
+SCENES_PER_BATCH = 24
 RINGING_BINS = 3
-BEST_FALL = 1e-5  # no credit for going more than 50 dB below the howl
-LOUDNESS_WEIGHT = 1.0
+GOOD_ENOUGH = 3e-4  # no credit for an error more than 35 dB below the programme
+LOUDNESS_WEIGHT = 0.5
 
 
 def true_events(scene: Scene, rng: np.random.Generator) -> list[Event]:
-    """The events of a detector that makes no false alarm, and misses some minor tones."""
-    found = [np.zeros(0, CANDIDATE)]
-    for block in scene_blocks(scene):
-        scan, tracks, own = block.analyse()
-        if own.any():
-            labels, share = label_tracks(scene, block, scan, tracks)
-            chosen = np.flatnonzero(own & (labels == FEEDBACK) & (share > 0.15 * rng.random() ** 2))
-            found += [summarise(scan, tracks.select(chosen))] if len(chosen) else []
-    candidates = np.concatenate(found)
-    candidates["odds"] = EVENT_ODDS
-    return decide(candidates, 0.5, len(scene.mixture) / scene.rate)[0]
+    """The detector's events that are real, as loosely as it bounds them. It errs more on audio that is new to it."""
+    candidates = weigh(np.concatenate([judge_block(*block.analyse()) for block in scene_blocks(scene)]))
+    candidates["odds"] += rng.normal(0, 1.5, len(candidates))
+    events, _ = decide(candidates, 0.5, len(scene.mixture) / scene.rate)
+    power, hz = np.abs(np.fft.rfft(scene.howl)) ** 2, np.fft.rfftfreq(len(scene.howl), 1 / scene.rate)
+    return [e for e in events if power[(hz > e.low_hz - 4) & (hz < e.high_hz + 4)].sum() > 1e-3 * power.sum()]
 
 
 def sample_cells(path: Path, seed: int) -> tuple[tuple[str, ...], np.ndarray, np.ndarray] | None:
@@ -88,7 +84,7 @@ def scene_errors(odds: torch.Tensor, wiener: torch.Tensor, truth: torch.Tensor) 
     soft = (torch.stack([odds[..., 0], odds[..., 1] + wiener], dim=-1).sigmoid() - DEAD_ZONE) / (1 - 2 * DEAD_ZONE)
     gains = soft.clamp(0, 1) + 0.01 * (soft - soft.detach())  # so that a cell in the dead zone can still leave it
     left, programme = (1 - gains[..., :1]) * tone + (1 - gains[..., 1:]) * rest, tone + rest - howl
-    waveform = (weight * (left - programme).square().sum(-1)).sum(-1) + BEST_FALL
+    waveform = (weight * ((left - programme).square() + GOOD_ENOUGH * programme.square()).sum(-1)).sum(-1) + 1e-6
 
     def loudness(spectrum: torch.Tensor) -> torch.Tensor:
         return (spectrum.square().sum(-1) + 1e-11) ** 0.25

@@ -17,7 +17,6 @@ from training.draw import Rng, gain, log_uniform, rms, weighted
 from training.rooms import ROOM_RATE, make_room
 
 FOLDS = 5
-ROOMS_PER_FOLD = 60
 RATES = {8000: 1, 16000: 11, 22050: 5, 32000: 1, 44100: 2}
 HOWLS = {
     "loop": (partial(howls.loop_howl, ringing=False), 30),
@@ -26,8 +25,8 @@ HOWLS = {
     "whistle": (howls.standing_whistle, 12),
     "wild": (howls.wild_howl, 28),
 }
-CLEAN_PROGRAMMES = {"speech": 14, "music": 30, "notes": 16, "ambience": 6, "sampled": 26, "synthetic": 8}
-HOWLING_PROGRAMMES = {"speech": 36, "music": 42, "notes": 3, "ambience": 5, "sampled": 13, "synthetic": 1}
+CLEAN_PROGRAMMES = {"speech": 12, "music": 36, "notes": 16, "ambience": 7, "sampled": 20, "synthetic": 9}
+HOWLING_PROGRAMMES = {"speech": 32, "music": 46, "notes": 3, "ambience": 5, "sampled": 13, "synthetic": 1}
 
 
 @dataclass(frozen=True)
@@ -78,13 +77,13 @@ def find_clips(folder: Path) -> list[Clip]:
 def synthesise_clip(index: int, folder: Path, soundfonts: list[Path]) -> None:
     """Write half a minute of made-up music. The start of its name stands for the artist."""
     rng = np.random.default_rng([1, index])
-    if index % 4:
+    if index % 8 < 5:
         lead = int(rng.choice(instruments.PURE_PROGRAMS) if rng.random() < 0.7 else rng.integers(112))
         name = f"sampled/program{lead}_{index}"
         piece = instruments.sampled_piece(rng, 30, soundfonts[rng.integers(len(soundfonts))], lead)
     else:
         name = f"synthetic/voice{index}"
-        piece = (instruments.glided_line if index % 8 else instruments.additive_piece)(rng, 30)
+        piece = (instruments.glided_line if index % 8 == 5 else instruments.additive_piece)(rng, 30)
     if np.abs(piece).max() > 1e-4:  # some programs have no samples in the range drawn
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         sf.write(folder / f"{name}.wav", 0.9 * piece / np.abs(piece).max(), instruments.MUSIC_RATE)
@@ -123,7 +122,7 @@ def make_scene(index: int, howling: bool, clips: list[Clip], room_paths: list[Pa
     if rng.random() < (0.65 if kind == "clean" and programme_kind in ("speech", "synthetic") else 0.35):
         programme = signal.oaconvolve(programme, room())[: len(programme)]
     programme = _coloured(programme, rate, rng)
-    if rng.random() < (0.01 if howling else 0.07):
+    if rng.random() < (0.01 if howling else 0.1):
         programme = instruments.with_signal_tones(programme, rate, rng)
         programme_kind = "tones"
 
@@ -142,12 +141,13 @@ def _excerpt(choices: list[Clip], duration_s: float, rate: int, rng: Rng, *, joi
     while (missing_s := duration_s - sum(map(len, parts)) / rate) > 0.5 and (joined or not parts):
         clip = choices[rng.integers(len(choices))]
         samples, native = read_mono(clip.path)
-        reach = 2 if clip.kind == "speech" else 6
+        reach = 3 if clip.kind == "speech" else weighted(rng, {3: 2, 7: 2, 12: 1})
         semitones = rng.integers(-reach, reach + 1) + rng.normal(0, weighted(rng, {0.0: 5, 0.08: 3, 0.4: 2}))
         played_rate = native * 2 ** (semitones / 12)
         length = min(len(samples), int(missing_s * played_rate))
         start = rng.integers(len(samples) - length + 1) * (rng.random() < 0.85)
         part = soxr.resample(samples[start : start + length], played_rate, rate).astype(float)
+        part = part[:: -1 if clip.kind != "speech" and rng.random() < 0.06 else 1]
         parts.append(part / rms(part) + 1e-6 * rng.standard_normal(len(part)))
     return np.concatenate(parts)
 

@@ -7,6 +7,7 @@ from howlkill.detection.features import Features, outline
 from howlkill.detection.scan import Indices, Scan
 from howlkill.detection.tracks import Tracks
 from howlkill.network import load_network
+from howlkill.trees import load_trees
 
 SIEVE_ODDS = -5.0
 MOST_PER_BLOCK = 48
@@ -36,7 +37,7 @@ def judge_tracks(scan: Scan, tracks: Tracks, outlines: Features, chosen: Indices
     if not len(chosen):
         return np.zeros(0, CANDIDATE)
     candidates = summarise(scan, tracks.select(chosen))
-    candidates["odds"] = load_network("judge")(describe(scan, tracks, outlines, chosen))[0]
+    candidates["odds"] = load_trees("judge")(describe(scan, tracks, outlines, chosen))
     return candidates
 
 

@@ -126,7 +126,14 @@ def _peers(scan: Scan, everyone: Tracks, outlines: Features, chosen: Indices) ->
     starts_too = other & (np.abs(difference(everyone.start)) <= 1)
     ends_too = other & (np.abs(difference(everyone.end)) <= 2)
     alike = other & (longer > -0.7) & (clearer_db > -10)
+    # The partials of one note are whole multiples of a fundamental, so each pair stands in a ratio of small numbers.
+    position, own_position = everyone.position[peers], everyone.position[chosen, None]
+    together = other & meanwhile & (longer > -1)
+    spacing = np.maximum(np.abs(position - own_position), 1)
+    number, multiple = own_position / spacing, own_position / position
     groups = {
+        "fundamental": together & (multiple > 1.5) & (np.abs(multiple - multiple.round()) < 0.003 * multiple.clip(max=15)),
+        "comb": together & (number > 1.5) & (np.abs(number - number.round()) < 0.02) & (number < 25),
         "starting": starts_too,
         "ending": ends_too,
         "twin": other & meanwhile & (np.abs(longer) < 0.4),

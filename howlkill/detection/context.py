@@ -7,7 +7,8 @@ different times are an instrument.
 import numpy as np
 
 from howlkill.detection.features import Features
-from howlkill.network import load_network, logistic
+from howlkill.network import logistic
+from howlkill.trees import load_trees
 
 LEAST_ODDS = -6.0  # below this no context makes a candidate a suspect
 NEIGHBOURHOOD_S = 45.0
@@ -18,7 +19,8 @@ def weigh(candidates: np.ndarray) -> np.ndarray:
     """The plausible candidates in order of time, with calibrated odds."""
     candidates = plausible(candidates)
     if len(candidates):
-        candidates["odds"] = load_network("context")(relations(candidates))[0]
+        features = relations(candidates)
+        candidates["odds"] = features["odds"] + load_trees("context")(features)
     return candidates
 
 

@@ -94,10 +94,10 @@ def intonation(scan: Scan, tracks: Tracks) -> Features:
         "pitch_turns": tracks.mean(tracks.step(np.sign(step)) != 0),
         "glide": np.arcsinh(100 * tracks.mean(step)),
         "sag": np.arcsinh(10 * tracks.mean(offset * level_offset_db)),
-        "from_signal_tone": log_size(np.abs(hz[:, None] - SIGNAL_TONES_HZ).min(axis=1), 0.02),
+        "from_signal_tone": log_size(np.abs(hz[:, None] - SIGNAL_TONES_HZ).min(axis=1), 0.02).clip(max=2),
     }
     for bins in (0.003, 0.02, 0.1):
         features[f"steady_within_{bins}"] = tracks.mean(np.abs(step) < bins)
     for mains_hz in (50, 60):
-        features[f"from_mains_{mains_hz}"] = log_size((hz + mains_hz / 2) % mains_hz - mains_hz / 2, 0.02)
+        features[f"from_mains_{mains_hz}"] = log_size(hz - mains_hz * np.round(hz / mains_hz).clip(1, 14), 0.02).clip(max=3)
     return features

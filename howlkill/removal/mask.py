@@ -30,10 +30,15 @@ def cues(separation: Separation, parts: Parts) -> dict[str, np.ndarray]:
     lasting = running_mean(level, 2, 0)
     long_lasting = running_mean(lasting[::4], 3, 0).repeat(4, axis=0)[: len(level)]
     event_level, wide = level.mean(axis=0, keepdims=True), running_mean(level, 4, 1)
+    beside, mirror = running_mean(level, 1, 1), _mirror_columns(view)
     howl, distance, harmonic_distance, nearest_level, inset = _howl_cues(view)
     howl_level = np.log(howl)[:, None]
     centred_howl, centred = howl_level - howl_level.mean(), level - event_level
     follows = (centred_howl * centred).mean(axis=0) / (centred_howl.std() * centred.std(axis=0) + 1e-3)
+    loud = np.sqrt(howl / howl.max())
+    loud /= loud.sum()
+    under_howl = level - howl_level
+    usually_under = loud @ under_howl
     programme_level = np.log(parts.programme)
     typical = np.log(parts.programme.sum(axis=1).mean())
     return {
@@ -50,7 +55,7 @@ def cues(separation: Separation, parts: Parts) -> dict[str, np.ndarray]:
         "lasting": relative(lasting),
         "long_lasting": relative(long_lasting),
         "event_level": relative(event_level),
-        "beside": relative(running_mean(level, 1, 1)),
+        "beside": relative(beside),
         "around": relative(wide),
         "far_around": relative(running_mean(wide[:, ::4], 4, 1).repeat(4, axis=1)[:, : level.shape[1]]),
         "lasting_around": relative(running_mean(long_lasting, 5, 1)),
@@ -58,6 +63,12 @@ def cues(separation: Separation, parts: Parts) -> dict[str, np.ndarray]:
         "new_around": relative(running_mean(event_level - calm_level, 8, 1), np.zeros(1)),
         "frame_activity": relative(centred.mean(axis=1, keepdims=True), np.zeros(1)),
         "follows": follows,
+        "with_howl": relative(usually_under, under_howl),
+        "with_howl_spread": np.log(loud @ np.abs(under_howl - usually_under) + 0.05),
+        "new_when_loud": relative(loud @ level, calm_level),
+        "calm_top": relative(running_mean(view.level[calm].max(axis=0)[None], 1, 1)),
+        "mirror": relative(np.take_along_axis(beside, mirror, axis=1), beside),
+        "event_length": np.full((1, 1), np.log(len(level))),
         "steadiness": _steadiness(separation.rest),
         "distance": np.log1p(distance),
         "harmonic_distance": np.log1p(harmonic_distance),
@@ -89,6 +100,16 @@ def _howl_cues(view: View) -> tuple[Floats, Floats, Floats, Floats, Floats]:
     howl += 1e-7 * howl.max()
     rows = view.edited
     return howl[rows], distance[rows], harmonic_distance[rows], nearest_level[rows], inset[rows].clip(max=40)
+
+
+def _mirror_columns(view: View) -> np.ndarray:
+    """For each edited cell, the column as far from the frame's loudest ridge on its other side. Skirts are symmetric."""
+    centre, loudest = np.zeros((2, len(view.power)))
+    for ridge in view.ridges:
+        louder = ridge.power > loudest[ridge.frames]
+        centre[ridge.frames][louder], loudest[ridge.frames][louder] = ridge.position[louder], ridge.power[louder]
+    doubled = np.rint(2 * np.interp(centre[view.edited], view.bins, np.arange(len(view.bins)))).astype(np.intp)
+    return (doubled[:, None] - np.arange(len(view.bins))).clip(0, len(view.bins) - 1)
 
 
 def _steadiness(spectra: np.ndarray) -> Floats:

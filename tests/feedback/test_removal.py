@@ -1,0 +1,120 @@
+import numpy as np
+import pytest
+from scene_kit import RATE, band_db, improvement_db, programme, squeal
+
+import howlkill
+from howlkill import Event, Settings
+from howlkill.lab.simulate import Loop, closed_loop, paper_tones
+from howlkill.method_names import METHOD_NAMES
+from howlkill.removal.smooth import Smoother
+
+
+def gain_db(clean, howl, rate=RATE, **settings):
+    return improvement_db(clean, clean + howl, howlkill.dehowl(clean + howl, rate, Settings(**settings)))
+
+
+@pytest.mark.parametrize("kind", ["speech", "music"])
+def test_the_papers_tones(kind):
+    clean = programme(kind)
+    howls = [paper_tones(clean, RATE, np.random.default_rng(seed)).mixture - clean for seed in range(4)]
+    assert np.mean([gain_db(clean, howl) for howl in howls]) > 31
+
+
+@pytest.mark.parametrize("kind", ["speech", "music"])
+def test_a_closed_loop(kind):
+    clean = programme(kind)
+    howls = [closed_loop(clean, RATE, np.random.default_rng(seed), Loop()).mixture - clean for seed in range(4)]
+    assert np.mean([gain_db(clean, howl) for howl in howls]) > 18
+
+
+@pytest.mark.parametrize(
+    ("rate", "hz"), [(8000, 3870), (16000, 67), (11025, 1200), (44100, 21300), (48000, 640), (192000, 61000)]
+)
+def test_any_rate_and_frequency(rate, hz):
+    assert gain_db(programme(rate=rate), squeal(hz, rate=rate), rate) > 20
+
+
+@pytest.mark.parametrize("method", METHOD_NAMES)
+def test_every_method_separates(method):
+    assert gain_db(programme(), 0.15 * np.tanh(squeal(1130, level=2)), method=method) > 20
+
+
+def test_several_howls_at_once_and_a_drifting_one():
+    assert gain_db(programme(), squeal(830, 1, 5) + squeal(2410, 2, 6) + squeal(3300, 4, 9, drift=0.02)) > 22
+
+
+def test_a_tone_that_lasts_the_whole_file_goes_to_its_last_sample():
+    whistle = squeal(1830, -5, 20, level=0.03, drift=1e-3)
+    error = howlkill.dehowl(programme() + whistle, RATE) - programme()
+    assert np.abs(error).max() < 0.2 * 0.03
+    assert np.sum(error**2) < 10**-2.5 * np.sum(whistle**2)
+
+
+def test_harmonics_go_with_the_howl():
+    mixture = programme() + 0.15 * np.tanh(squeal(913, level=2))
+    cleaned = howlkill.dehowl(mixture, RATE)
+    for hz in (3 * 913, 5 * 913):
+        assert band_db(cleaned, hz, (4, 5.5)) < band_db(mixture, hz, (4, 5.5)) - 15
+
+
+def test_the_band_is_left_at_the_level_of_the_programme():
+    noise = np.random.default_rng(0).normal(0, 0.01, 10 * RATE)
+    cleaned = howlkill.dehowl(noise + squeal(2000, 2, 8), RATE)
+    assert band_db(cleaned, 2000, (3, 7)) == pytest.approx(band_db(noise, 2000, (3, 7)), abs=2)
+
+
+def test_nothing_changes_outside_the_events_or_in_other_channels():
+    mixture = np.column_stack([programme() + squeal(1500), programme("music")])
+    result = howlkill.separate(mixture, RATE)
+    (event,), changed = result.events, np.flatnonzero(result.removed[:, 0])
+    assert event.start_s <= changed[0] / RATE < changed[-1] / RATE <= event.end_s
+    assert not result.removed[:, 1].any()
+    assert event.removed_db > 20
+
+
+def test_the_stereo_image_stays_put():
+    clean, howl = np.outer(programme(), [1, 0.4]), np.outer(0.15 * np.tanh(squeal(1100, level=2)), [0.6, 1])
+    left, right = howlkill.dehowl(clean + howl, RATE)[4 * RATE : 6 * RATE].T
+    assert 20 * np.log10(left.std() / right.std()) == pytest.approx(20 * np.log10(1 / 0.4), abs=0.1)
+
+
+def test_a_long_howl_has_no_seams_whatever_the_threads():
+    clean, howl = programme(seconds=60), squeal(2210, 5, 55, seconds=60)
+    one, two = (howlkill.dehowl(clean + howl, RATE, Settings(threads=threads)) for threads in (1, 2))
+    assert np.array_equal(one, two)
+    assert np.abs(one - clean).max() < 0.06 * np.abs(howl).max()
+
+
+def test_a_clipped_stretch_is_restored_and_reported():
+    clean = programme()
+    recorded = (clean + squeal(1370, level=1.5)).clip(-1, 1)
+    result = howlkill.separate(recorded, RATE)
+    assert [event.clipped for event in result.events] == [True]
+    during = slice(4 * RATE, 6 * RATE)
+    assert np.std((result.cleaned - clean)[during]) < 0.4 * np.std(clean[during])
+    assert not howlkill.separate(clean + squeal(1370, level=0.8), RATE).events[0].clipped
+
+
+def test_the_most_reduction_is_kept_to():
+    mixture = programme() + squeal(1500)
+    result = howlkill.separate(mixture, RATE, Settings(max_reduction_db=12))
+    assert band_db(mixture, 1500, (4, 6)) - band_db(result.cleaned, 1500, (4, 6)) == pytest.approx(12, abs=0.3)
+    assert result.events[0].removed_db == pytest.approx(12, abs=0.3)
+
+
+def test_a_kept_span_cuts_an_event_in_two():
+    removed = howlkill.separate(programme() + squeal(1500, 1, 8), RATE, Settings(keep_s=((4, 5),))).removed
+    assert not removed[4 * RATE : 5 * RATE].any()
+    assert min(removed[3 * RATE : 4 * RATE].std(), removed[5 * RATE : 6 * RATE].std()) > 0.08
+
+
+def test_an_event_listed_where_there_is_no_tone_does_little_harm():
+    cleaned = howlkill.dehowl(programme(), RATE, Settings(events=(Event(2, 8, 1700, 1690, 1710),)))
+    assert np.std(cleaned - programme()) < 0.05 * programme().std()
+
+
+def test_the_smoother_follows_a_curve_through_a_noisy_stretch():
+    rng, place = np.random.default_rng(0), np.linspace(0, 1, 400)
+    curve, noise = np.sin(9 * place) + place, np.where(abs(place - 0.5) < 0.05, 10, 0.05)
+    smooth = Smoother(400, 0.1)((curve + rng.normal(0, noise))[None], noise**-2.0)[0]
+    assert np.abs(smooth - curve).max() < 0.06

@@ -1,0 +1,60 @@
+"""python -m training CLEAN_FOLDER WORK_FOLDER: rebuild every model in howlkill/models."""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+
+from joblib import Parallel, delayed
+
+from howlkill.network import MODELS
+from training.detector import collect, train_judges, train_sieve
+from training.remover import collect_cells, fit_mask
+from training.scenes import Clip, find_clips, make_scene, synthesise_clip, synthesise_room
+from training.validation import describe_scenes, report
+
+MUSIC_CLIPS, ROOMS, SCENES, MASK_SCENES, MASK_STEPS = 1200, 500, 14_000, 8000, 16_000
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m training", description=__doc__)
+    parser.add_argument("clean", type=Path, help="holds the folders speech, music, notes and ambience")
+    parser.add_argument("work", type=Path, help="for about 30 GB of simulated audio, which a rerun reuses")
+    parser.add_argument("--rooms", type=Path, help="a folder of impulse responses to use beside the simulated ones")
+    parser.add_argument("--soundfonts", type=Path, nargs="+", default=sorted(Path("/usr/share/sounds").glob("sf?/[A-Z]*")))
+    parser.add_argument("--scale", type=float, default=1.0, help="the share of the usual amount of data and training")
+    options = parser.parse_args()
+    if not options.soundfonts or not find_clips(options.clean):
+        parser.error("clean audio and at least one General MIDI soundfont are needed")
+
+    def scaled(count: int) -> int:
+        return round(count * options.scale)
+
+    work = options.work
+    _make_once(work / "rooms", synthesise_room, scaled(ROOMS))
+    _make_once(work / "music", synthesise_clip, scaled(MUSIC_CLIPS), options.soundfonts)
+    clips = find_clips(options.clean) + find_clips(work / "music")
+    rooms = sorted((work / "rooms").glob("*.wav")) + sorted(options.rooms.glob("*.*") if options.rooms else [])
+    _make_once(work / "scenes", _save_scenes, scaled(SCENES), clips, rooms)
+    scenes = sorted((work / "scenes").glob("*.npz"))
+
+    train_sieve(scenes[::5])
+    print(report(train_judges(collect(scenes, sieved=True)), describe_scenes(scenes)), flush=True)
+    cells = collect_cells([work / "scenes" / f"howl{index}.npz" for index in range(scaled(MASK_SCENES))])
+    fit_mask(*cells, scaled(MASK_STEPS)).save(MODELS / "mask.npz")
+
+
+def _make_once(folder: Path, make: Callable[..., None], count: int, *arguments: object) -> None:
+    finished = folder.with_suffix(".finished")
+    if not finished.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        Parallel(-1)(delayed(make)(index, folder, *arguments) for index in range(count))
+        finished.touch()
+
+
+def _save_scenes(index: int, folder: Path, clips: list[Clip], rooms: list[Path]) -> None:
+    for name, howling in (("clean", False), ("howl", True)):
+        make_scene(index, howling, clips, rooms).save(folder / f"{name}{index}.npz")
+
+
+if __name__ == "__main__":
+    main()
