@@ -38,7 +38,9 @@ def sdr_db(clean: np.ndarray, estimate: np.ndarray) -> float:
     return min(60.0, 10 * np.log10(np.sum(clean**2) / (np.sum((estimate - clean) ** 2) + 1e-30)))
 
 
-def scenes(files: Sequence[Path], add: Callable[..., np.ndarray], count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def scenes(
+    files: Sequence[Path], add: Callable[..., np.ndarray], count: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     rng = np.random.default_rng(1)
     while count:
         clean = programme(files, SECONDS, RATE, rng)

@@ -58,7 +58,11 @@ def contests(files: Sequence[Path], work: Path, long_minutes: int) -> Iterator[l
         (seconds, mib), (peer_seconds, _) = measure(ours, out, runs), measure(peer, out, runs)
         return [name, f"{seconds:.2f}", f"{mib:.0f}", peer_name, f"{repeats * peer_seconds / seconds:.1f}×"]
 
-    for name, minutes, howl_s in (("a howl a minute", 10, 3), ("a howl a minute", long_minutes, 3), ("all howl", 10, 60)):
+    for name, minutes, howl_s in (
+        ("a howl a minute", 10, 3),
+        ("a howl a minute", long_minutes, 3),
+        ("all howl", 10, 60),
+    ):
         path = write_long(work / f"{minutes}-{howl_s}.wav", files, minutes, howl_s)
         afftdn = ["ffmpeg", "-v", "error", "-i", path, "-af", "afftdn", "-c:a", "pcm_s24le", out / "a.wav"]
         dehowl = [HOWLKILL, "dehowl", path, out / "a.wav"]
@@ -73,7 +77,14 @@ def contests(files: Sequence[Path], work: Path, long_minutes: int) -> Iterator[l
         clean = programme(files, CLIP_S, CLIP_RATE, rng)
         soundfile.write(clips / f"{index}.wav", howling(clean, CLIP_RATE, rng, 2), CLIP_RATE)
     batch = [HOWLKILL, "dehowl", clips, "-o", out, "-j"]
-    loop = ["sh", "-c", f'for i in $(seq {LOOPED_CLIPS}); do "$0" dehowl "$1/$i.wav" "$2/$i.wav"; done', HOWLKILL, clips, out]
+    loop = [
+        "sh",
+        "-c",
+        f'for i in $(seq {LOOPED_CLIPS}); do "$0" dehowl "$1/$i.wav" "$2/$i.wav"; done',
+        HOWLKILL,
+        clips,
+        out,
+    ]
     yield row(f"{CLIPS} clips, `-j 2`", [*batch, 2], "`-j 1`", [*batch, 1])
     yield row(f"{CLIPS} clips, `-j 2`", [*batch, 2], "a shell loop", loop, 1, CLIPS / LOOPED_CLIPS)
 
@@ -93,7 +104,18 @@ def other_commands(work: Path) -> Iterator[list[str]]:
         "simulate": lambda x: ["simulate", x, out / "a.wav"],
         "score": lambda x: ["score", x, x],
         "decompose --duration 60": lambda x: ["decompose", x, out / "d", "--duration", 60],
-        "converge --duration 60 -k 20 --seeds 1": lambda x: ["converge", x, "-o", out / "c", "--duration", 60, "-k", 20, "--seeds", 1],
+        "converge --duration 60 -k 20 --seeds 1": lambda x: [
+            "converge",
+            x,
+            "-o",
+            out / "c",
+            "--duration",
+            60,
+            "-k",
+            20,
+            "--seeds",
+            1,
+        ],
     }
     for name, words in commands.items():
         readings = [measure([HOWLKILL, *words(path)], out, 1) for path in (clip, long)]
@@ -109,7 +131,10 @@ def api_calls(work: Path) -> Iterator[list[str]]:
         "noisereduce.reduce_noise": lambda y, rate: noisereduce.reduce_noise(y.T, rate),
     }
     for name, call in calls.items():
-        yield [f"`{name}`", *(f"{min(timeit.repeat(partial(call, y, RATE), number=1, repeat=2)):.3f} s" for y in arrays)]
+        yield [
+            f"`{name}`",
+            *(f"{min(timeit.repeat(partial(call, y, RATE), number=1, repeat=2)):.3f} s" for y in arrays),
+        ]
 
 
 def main() -> None:

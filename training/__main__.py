@@ -9,10 +9,10 @@ from joblib import Parallel, delayed
 from howlkill.network import MODELS
 from training.detector import collect, train_judges, train_sieve
 from training.remover import collect_cells, fit_mask
-from training.scenes import Clip, find_clips, make_scene, synthesise_clip, synthesise_room
+from training.scenes import Clip, as_recorded, find_clips, make_scene, synthesise_clip, synthesise_room
 from training.validation import describe_scenes, report
 
-MUSIC_CLIPS, ROOMS, SCENES, MASK_SCENES, MASK_STEPS = 1200, 500, 14_000, 8000, 16_000
+MUSIC_CLIPS, ROOMS, SCENES, MASK_SCENES, MASK_STEPS = 1200, 500, 16_000, 9000, 20_000
 
 
 def main() -> None:
@@ -20,7 +20,9 @@ def main() -> None:
     parser.add_argument("clean", type=Path, help="holds the folders speech, music, notes and ambience")
     parser.add_argument("work", type=Path, help="for about 30 GB of simulated audio, which a rerun reuses")
     parser.add_argument("--rooms", type=Path, help="a folder of impulse responses to use beside the simulated ones")
-    parser.add_argument("--soundfonts", type=Path, nargs="+", default=sorted(Path("/usr/share/sounds").glob("sf?/[A-Z]*")))
+    parser.add_argument(
+        "--soundfonts", type=Path, nargs="+", default=sorted(Path("/usr/share/sounds").glob("sf?/[A-Z]*"))
+    )
     parser.add_argument("--scale", type=float, default=1.0, help="the share of the usual amount of data and training")
     options = parser.parse_args()
     if not options.soundfonts or not find_clips(options.clean):
@@ -35,6 +37,8 @@ def main() -> None:
     clips = find_clips(options.clean) + find_clips(work / "music")
     rooms = sorted((work / "rooms").glob("*.wav")) + sorted(options.rooms.glob("*.*") if options.rooms else [])
     _make_once(work / "scenes", _save_scenes, scaled(SCENES), clips, rooms)
+    for index, clip in enumerate(find_clips(options.clean)):
+        as_recorded(clip).save(work / "scenes" / f"recorded{index}.npz")
     scenes = sorted((work / "scenes").glob("*.npz"))
 
     train_sieve(scenes[::5])

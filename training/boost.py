@@ -7,7 +7,11 @@ from howlkill.trees import DEPTH, Trees
 
 
 def fit_trees(
-    features: dict[str, np.ndarray], labels: np.ndarray, weights: np.ndarray, start: np.ndarray | None = None, **options: object
+    features: dict[str, np.ndarray],
+    labels: np.ndarray,
+    weights: np.ndarray,
+    start: np.ndarray | None = None,
+    **options: object,
 ) -> Trees:
     """Trees whose output, added to any `start`, is the log odds of a label of 1. `options` go to LightGBM."""
     table = np.stack(list(features.values()), axis=1, dtype=np.float32)

@@ -56,7 +56,9 @@ def _collect(paths: dict[int, Path], sieved: bool) -> Examples:
                 continue
             outlines = outline(scan, tracks)
             labels, share = label_tracks(scene, block, scan, tracks)
-            weights = np.where(labels == FEEDBACK, share.clip(0.02, 0.5) * 2, 1)
+            # A howl counts by its share of the feedback, and for more in a long scene, where howls are scarcer.
+            worth = 2 * np.maximum(share, 1e-3 * tracks.sizes).clip(0.02, 0.5) * np.sqrt(len(scan.total_db) / 200)
+            weights = np.where(labels == FEEDBACK, worth, 1)
             if sieved:
                 chosen = sieve(outlines, own)
             else:
@@ -64,7 +66,9 @@ def _collect(paths: dict[int, Path], sieved: bool) -> Examples:
                 chance = np.where(labels == FEEDBACK, 1, np.minimum(1, SIEVE_SAMPLE * appeal / appeal.sum() + 0.02))
                 chosen, weights = np.flatnonzero(rng.random(len(tracks)) < chance), weights / chance
             if len(chosen):
-                features = describe(scan, tracks, outlines, chosen) if sieved else {n: x[chosen] for n, x in outlines.items()}
+                features = (
+                    describe(scan, tracks, outlines, chosen) if sieved else {n: x[chosen] for n, x in outlines.items()}
+                )
                 about = {"label": labels[chosen], "weight": weights[chosen], "share": share[chosen]}
                 about |= {name: np.full(len(chosen), x) for name, x in (("scene", index), ("fold", scene.fold))}
                 about["candidate"] = summarise(scan, tracks.select(chosen))
@@ -88,11 +92,13 @@ def fit_judge(examples: Examples) -> Trees:
     features, labels, weights = _known(examples)
     rng, options = np.random.default_rng(0), {"feature_fraction": 0.2, "min_data_in_leaf": 40}
     some = rng.random(len(labels)) < 0.3
-    rough = fit_trees(_rows(features, some), labels[some], weights[some], num_iterations=80, learning_rate=0.15, **options)
+    rough = fit_trees(
+        _rows(features, some), labels[some], weights[some], num_iterations=80, learning_rate=0.15, **options
+    )
     alarm = logistic(rough(features) + 2) * (labels == PROGRAMME)
     chance = np.where(labels == FEEDBACK, 1, np.minimum(1, 0.08 + 15 * alarm))
     kept, weights = rng.random(len(labels)) < chance, weights * (1 + 2 * alarm) / chance
-    options |= {"num_iterations": 900, "learning_rate": 0.06, "num_leaves": 32}
+    options |= {"num_iterations": 1100, "learning_rate": 0.06, "num_leaves": 32}
     return fit_trees(_rows(features, kept), labels[kept], weights[kept], **options)
 
 
@@ -100,7 +106,7 @@ def fit_context(examples: Examples) -> Trees:
     features, labels, weights = _known(examples)
     options = {"num_iterations": 200, "learning_rate": 0.05, "num_leaves": 8, "min_data_in_leaf": 80, "lambda_l2": 20}
     rising = [int(name.endswith("odds") and name != "elsewhere_odds") for name in features]
-    return fit_trees(features, labels, np.sqrt(weights), features["odds"], monotone_constraints=rising, **options)
+    return fit_trees(features, labels, weights**0.75, features["odds"], monotone_constraints=rising, **options)
 
 
 def _rows(features: Features, rows: np.ndarray) -> Features:
@@ -110,7 +116,9 @@ def _rows(features: Features, rows: np.ndarray) -> Features:
 def cross_fit(examples: Examples, fit: Callable[[Examples], Trees]) -> tuple[Trees, np.ndarray]:
     """The trees fitted to every example, and each example's odds by trees fitted without its fold."""
     folds, odds = examples.about["fold"], np.zeros(len(examples.about["fold"]))
-    *held_out, whole = Parallel(-1, prefer="threads")(delayed(fit)(examples[folds != fold]) for fold in range(FOLDS + 1))
+    *held_out, whole = Parallel(-1, prefer="threads")(
+        delayed(fit)(examples[folds != fold]) for fold in range(FOLDS + 1)
+    )
     for fold, trees in enumerate(held_out):
         odds[folds == fold] = trees(examples[folds == fold].features)
     return whole, odds

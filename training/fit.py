@@ -37,7 +37,9 @@ class Learner(torch.nn.Module):
 
     def export(self, inputs: Sequence[str]) -> Network:
         """The same function, with the standardisation folded into the first layer."""
-        weights, biases = ([getattr(x, part).detach().numpy().copy() for x in self.layers] for part in ("weight", "bias"))
+        weights, biases = (
+            [getattr(x, part).detach().numpy().copy() for x in self.layers] for part in ("weight", "bias")
+        )
         weights[0] /= self.spread.numpy()
         biases[0] -= weights[0] @ self.centre.numpy()
         return Network(tuple(inputs), tuple(weights), tuple(biases))

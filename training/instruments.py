@@ -15,7 +15,20 @@ from training.draw import Rng, gain, log_uniform, oscillate, rms, wander, weight
 MUSIC_RATE = 32000
 SCALES = ((0, 2, 4, 5, 7, 9, 11), (0, 2, 3, 5, 7, 8, 10), (0, 2, 4, 7, 9), tuple(range(12)))
 # General MIDI: tuned percussion, organs, harmonics, strings, voices, reeds, pipes, leads and pads.
-PURE_PROGRAMS = (*range(4, 6), *range(8, 24), 31, 40, 44, 48, *range(52, 55), 60, *range(64, 81), 82, 85, *range(88, 104))
+PURE_PROGRAMS = (
+    *range(4, 6),
+    *range(8, 24),
+    31,
+    40,
+    44,
+    48,
+    *range(52, 55),
+    60,
+    *range(64, 81),
+    82,
+    85,
+    *range(88, 104),
+)
 
 
 def melody(rng: Rng, duration_s: float, centre: float, beat_s: float, key: list[int]) -> Iterator[tuple[float, ...]]:
@@ -78,7 +91,9 @@ def glided_line(rng: Rng, duration_s: float) -> np.ndarray:
     pitch += vibrato * log_uniform(rng, 0.01, 1.2) * np.abs(wander(rng, frames, 200, 0.5))
     pitch += log_uniform(rng, 0.03, 0.15) * wander(rng, frames, 200, 1.5)
     pitch += log_uniform(rng, 0.015, 0.08) * wander(rng, frames, 200, 12)
-    level = ndimage.gaussian_filter1d(level, rng.uniform(2, 14)) * gain(2.5 * wander(rng, frames, 200, rng.uniform(1, 5)))
+    level = ndimage.gaussian_filter1d(level, rng.uniform(2, 14)) * gain(
+        2.5 * wander(rng, frames, 200, rng.uniform(1, 5))
+    )
     position = np.arange(int(duration_s * MUSIC_RATE)) * (200 / MUSIC_RATE)
     hz, level = (np.interp(position, np.arange(frames), x) for x in (440 * 2 ** ((pitch - 69) / 12), level))
     phase, slope_db = oscillate(hz, MUSIC_RATE, rng), rng.uniform(18, 45) if whistles else rng.uniform(4, 16)
@@ -114,7 +129,10 @@ def additive_piece(rng: Rng, duration_s: float) -> np.ndarray:
 
 def with_signal_tones(programme: np.ndarray, rate: int, rng: Rng) -> np.ndarray:
     """`programme` with tones that are meant to be there, or are not feedback: line-up, beeps, phones, hum, whine."""
-    time_s, kind = np.arange(len(programme)) / rate, weighted(rng, {"line-up": 2, "beep": 3, "phone": 3, "hum": 3, "electrical": 4})
+    time_s, kind = (
+        np.arange(len(programme)) / rate,
+        weighted(rng, {"line-up": 2, "beep": 3, "phone": 3, "hum": 3, "electrical": 4}),
+    )
     level = rms(programme) * gain(rng.uniform(-8, 14))
     if kind == "electrical":  # pilot tones, monitors and power supplies: faint, and as steady as a clock
         hz = rng.uniform(0.1, 0.49) * rate * (1 + log_uniform(rng, 1e-7, 5e-5) * wander(rng, len(time_s), rate, 0.3))

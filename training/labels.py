@@ -32,5 +32,5 @@ def label_tracks(scene: Scene, block: Block, scan: Scan, tracks: Tracks) -> tupl
     loud = tracks.most(on_track) > 3e-3 * howl.max()
     loud &= tracks.most(on_track) > 2e-3 * programme.sum(axis=1).mean()
     lasting = (tracks.sizes >= 20) & (share > 0.05) if scene.kind == "ringing" else share > 3e-3
-    is_feedback = (purity > 0.75) & (dominance > 0.15) & loud & lasting
+    is_feedback = (purity > 0.75) & loud & ((dominance > 0.15) & lasting | (dominance > 0.08) & (tracks.sizes >= 60))
     return np.select([is_feedback, purity < 0.3], [FEEDBACK, PROGRAMME], UNCLEAR), share

@@ -22,11 +22,11 @@ from training.fit import Learner
 from training.labels import scene_blocks
 from training.scenes import Scene
 
-CELLS = 800  # drawn from each scene
+CELLS = 1000  # drawn from each scene
 SCENES_PER_BATCH = 24
 RINGING_BINS = 3
 GOOD_ENOUGH = 3e-4  # no credit for an error more than 35 dB below the programme
-LOUDNESS_WEIGHT = 0.5
+LOUDNESS_WEIGHT = 0.7
 
 
 def true_events(scene: Scene, rng: np.random.Generator) -> list[Event]:
@@ -44,14 +44,20 @@ def sample_cells(path: Path, seed: int) -> tuple[tuple[str, ...], np.ndarray, np
     if not (events := true_events(scene, rng)):
         return None
     if rng.random() < 0.15:  # as a user would draw them
-        events = [replace(e, start_s=e.start_s + rng.uniform(-1, 0.4), end_s=e.end_s + rng.uniform(-0.5, 1)) for e in events]
+        events = [
+            replace(e, start_s=e.start_s + rng.uniform(-1, 0.4), end_s=e.end_s + rng.uniform(-0.5, 1)) for e in events
+        ]
     pieces = plan_pieces(ArraySource(scene.mixture[:, None], scene.rate), events)
     if not pieces:
         return None
     piece = pieces[rng.integers(len(pieces))]
     seen = slice(max(0, piece.start - piece.context), piece.stop + piece.context)
     from_s, to_s = seen.start / scene.rate, seen.stop / scene.rate
-    events = [replace(e, start_s=e.start_s - from_s, end_s=e.end_s - from_s) for e in events if e.start_s < to_s and e.end_s > from_s]
+    events = [
+        replace(e, start_s=e.start_s - from_s, end_s=e.end_s - from_s)
+        for e in events
+        if e.start_s < to_s and e.end_s > from_s
+    ]
     span = slice(piece.start - seen.start, piece.stop - seen.start)
     separation = Separation(scene.mixture[None, seen], scene.rate, events, span)
     view, tone, rest = separation.view, separation.tone_spectra[0], separation.rest[0]
@@ -94,7 +100,9 @@ def scene_errors(odds: torch.Tensor, wiener: torch.Tensor, truth: torch.Tensor) 
     return waveform.log(), (treated / (untreated + 1e-9) + 1e-3).log()
 
 
-def fit_mask(names: tuple[str, ...], features: np.ndarray, truth: np.ndarray, steps: int, hidden: tuple[int, ...] = (48, 24)) -> Network:
+def fit_mask(
+    names: tuple[str, ...], features: np.ndarray, truth: np.ndarray, steps: int, hidden: tuple[int, ...] = (64, 24)
+) -> Network:
     torch.manual_seed(0)
     learner = Learner(features[:, :20].reshape(-1, len(names)).astype(np.float32), [*hidden, 2])
     learner.layers[-1].bias.data = torch.tensor([3.0, -2.0])

@@ -34,6 +34,8 @@ def make_room(rng: Rng) -> np.ndarray:
     if rng.random() < 0.5:  # a few modes that outlast the rest, as in stairwells and stone chambers
         energy = np.abs(np.fft.rfft(response)).mean()
         for _ in range(rng.integers(1, 12)):
-            ring = np.sin(2 * np.pi * log_uniform(rng, 50, 900) * time_s) * 1e-3 ** (time_s / reverb_s / rng.uniform(1, 2))
+            ring = np.sin(2 * np.pi * log_uniform(rng, 50, 900) * time_s) * 1e-3 ** (
+                time_s / reverb_s / rng.uniform(1, 2)
+            )
             response += ring * energy * log_uniform(rng, 1, 10) / np.abs(np.fft.rfft(ring)).max()
     return response * signal.windows.tukey(2 * len(response), 0.2)[len(response) :] / np.linalg.norm(response)

@@ -19,11 +19,12 @@ from training.rooms import ROOM_RATE, make_room
 FOLDS = 5
 RATES = {8000: 1, 16000: 11, 22050: 5, 32000: 1, 44100: 2}
 HOWLS = {
-    "loop": (partial(howls.loop_howl, ringing=False), 30),
-    "ringing": (partial(howls.loop_howl, ringing=True), 18),
-    "swell": (howls.swelling_tones, 12),
-    "whistle": (howls.standing_whistle, 12),
-    "wild": (howls.wild_howl, 28),
+    "loop": (partial(howls.loop_howl, ringing=False), 27),
+    "ringing": (partial(howls.loop_howl, ringing=True), 16),
+    "swell": (howls.swelling_tones, 10),
+    "whistle": (howls.standing_whistle, 10),
+    "wild": (howls.wild_howl, 32),
+    "recurring": (howls.recurring_bursts, 7),
 }
 CLEAN_PROGRAMMES = {"speech": 12, "music": 36, "notes": 16, "ambience": 7, "sampled": 20, "synthetic": 9}
 HOWLING_PROGRAMMES = {"speech": 32, "music": 46, "notes": 3, "ambience": 5, "sampled": 13, "synthetic": 1}
@@ -104,8 +105,8 @@ def make_scene(index: int, howling: bool, clips: list[Clip], room_paths: list[Pa
     rng, fold = np.random.default_rng([3, howling, index]), index % FOLDS
     rate, programme_kind = weighted(rng, RATES), weighted(rng, HOWLING_PROGRAMMES if howling else CLEAN_PROGRAMMES)
     kind = weighted(rng, {name: odds for name, (_, odds) in HOWLS.items()}) if howling else "clean"
-    spans_s = {(1.5, 5): 1, (7, 20): 7, (20, 50): 1} if howling else {(1.5, 6): 2, (6, 20): 4, (20, 50): 4}
-    duration_s = log_uniform(rng, *((10, 30) if kind == "ringing" else weighted(rng, spans_s)))
+    spans_s = {(1.5, 5): 1, (7, 20): 6.5, (20, 50): 2.5} if howling else {(1.5, 6): 2, (6, 20): 4, (20, 50): 4}
+    duration_s = log_uniform(rng, *((10, 35) if kind in ("ringing", "recurring") else weighted(rng, spans_s)))
 
     def room() -> np.ndarray:
         choices = room_paths[fold::FOLDS]
@@ -113,7 +114,7 @@ def make_scene(index: int, howling: bool, clips: list[Clip], room_paths: list[Pa
 
     def excerpt(of_kind: str) -> np.ndarray:
         choices = [clip for clip in clips if clip.kind == of_kind and clip.fold == fold]
-        return _excerpt(choices, duration_s, rate, rng, joined=of_kind == "speech" or rng.random() < 0.15)
+        return _excerpt(choices, duration_s, rate, rng, joined=of_kind == "speech" or rng.random() < 0.3)
 
     programme = excerpt(programme_kind)
     if rng.random() < 0.2:  # a voice over music, a soloist over a band, an audience behind either
@@ -127,12 +128,20 @@ def make_scene(index: int, howling: bool, clips: list[Clip], room_paths: list[Pa
         programme_kind = "tones"
 
     howl = HOWLS[kind][0](programme, rate, room, rng) if howling else np.zeros(0)
-    if kind in ("loop", "wild") and rng.random() < 0.07:
+    if kind in ("loop", "wild", "recurring") and rng.random() < 0.08:
         programme = rng.standard_normal(len(programme)) * rms(howl) * gain(rng.uniform(-80, -30))
         programme_kind = "none"
     mixture = programme + howl if howling else programme
     scale = gain(rng.uniform(-25, -7)) / max(np.abs(mixture).max(), np.abs(howl).max(initial=1e-9))
     return Scene(kind, programme_kind, fold, rate, _recorded(mixture * scale, rate, rng), howl * scale)
+
+
+def as_recorded(clip: Clip) -> Scene:
+    """A whole clip with nothing done to it."""
+    samples, rate = read_mono(clip.path)
+    return Scene(
+        "clean", f"{clip.kind}, as recorded", clip.fold, rate, 0.9 * samples / np.abs(samples).max(), np.zeros(0)
+    )
 
 
 def _excerpt(choices: list[Clip], duration_s: float, rate: int, rng: Rng, *, joined: bool) -> np.ndarray:

@@ -36,7 +36,9 @@ def report(judged: Examples, scenes: list[tuple[str, str, float]]) -> str:
         for event in events:
             during = (candidates["start_s"] < event.end_s) & (candidates["end_s"] > event.start_s)
             covered |= during & (hz > event.low_hz - 1) & (hz < event.high_hz + 1)
-        found[kind, programme].append(about["share"][rows][covered & (about["label"][rows] == FEEDBACK)].sum() > FOUND_SHARE)
+        found[kind, programme].append(
+            about["share"][rows][covered & (about["label"][rows] == FEEDBACK)].sum() > FOUND_SHARE
+        )
 
     lines = ["| Clean programme | Hours | False removals | An hour |", "|---|--:|--:|--:|"]
     for programme, counts in sorted(alarms.items()):
@@ -49,5 +51,7 @@ def report(judged: Examples, scenes: list[tuple[str, str, float]]) -> str:
     confidence = logistic(about["candidate"]["odds"])
     for low, high in zip(CONFIDENCE_EDGES[:-1], CONFIDENCE_EDGES[1:], strict=True):
         rows = (confidence > low) & (confidence <= high) & (about["label"] != UNCLEAR)
-        lines.append(f"| {low}–{high} | {rows.sum()} | {confidence[rows].mean():.3f} | {about['label'][rows].mean():.3f} |")
+        lines.append(
+            f"| {low}–{high} | {rows.sum()} | {confidence[rows].mean():.3f} | {about['label'][rows].mean():.3f} |"
+        )
     return "\n".join(lines)

@@ -12,6 +12,7 @@ from howlkill.trees import load_trees
 SIEVE_ODDS = -5.0
 MOST_PER_BLOCK = 48
 RUN_ON_FRAMES = 120
+CLEAR_DB = 12.0
 
 FIELDS = ("start_s", "end_s", "frequency_hz", "low_hz", "high_hz", "top_db", "prominence_db", "odds")
 CANDIDATE = np.dtype([(name, float) for name in FIELDS])
@@ -44,27 +45,31 @@ def judge_tracks(scan: Scan, tracks: Tracks, outlines: Features, chosen: Indices
 def summarise(scan: Scan, tracks: Tracks) -> np.ndarray:
     """A `CANDIDATE` for each track, with even odds."""
     peaks, candidates = tracks.peaks, np.zeros(len(tracks), CANDIDATE)
-    hz, centre_hz = peaks.position * scan.bin_hz, tracks.mean(peaks.fine_position) * scan.bin_hz
-    clear = (tracks.below_top_db < 30) & (peaks.prominence_db > tracks.spread(tracks.mean(peaks.prominence_db)) - 12)
-    clear_hz = np.where(clear, hz, tracks.spread(centre_hz))
-    candidates["start_s"] = scan.start_s + (tracks.start - _run_on(scan, tracks, -1)) * scan.frame_s
-    candidates["end_s"] = scan.start_s + (tracks.end + _run_on(scan, tracks, 1)) * scan.frame_s
-    candidates["frequency_hz"] = centre_hz
-    candidates["low_hz"] = np.minimum(tracks.least(clear_hz), centre_hz)
-    candidates["high_hz"] = np.maximum(tracks.most(clear_hz), centre_hz)
-    candidates["top_db"], candidates["prominence_db"] = tracks.top_db, tracks.mean(peaks.prominence_db)
+    centre, prominence_db = tracks.mean(peaks.fine_position), tracks.mean(peaks.prominence_db)
+    # A track may have run on into a note or a faint partial nearby, which is not to be removed with it.
+    clear = (tracks.below_top_db < 30) & (peaks.prominence_db > tracks.spread(prominence_db) - CLEAR_DB)
+    on_pitch = (tracks.below_top_db < 40) & (np.abs(peaks.fine_position - tracks.spread(centre)) < 0.15)
+    own, index = clear | on_pitch | (tracks.below_top_db == 0), np.arange(len(clear))
+    first, last = tracks.least(np.where(own, index, len(own))), tracks.most(np.where(own, index, 0))
+    candidates["start_s"] = scan.start_s + (peaks.frame[first] - _run_on(scan, tracks, first, -1)) * scan.frame_s
+    candidates["end_s"] = scan.start_s + (peaks.frame[last] + _run_on(scan, tracks, last, 1)) * scan.frame_s
+    position = np.where(clear, peaks.position, tracks.spread(centre))
+    candidates["frequency_hz"] = centre * scan.bin_hz
+    candidates["low_hz"] = np.minimum(tracks.least(position), centre) * scan.bin_hz
+    candidates["high_hz"] = np.maximum(tracks.most(position), centre) * scan.bin_hz
+    candidates["top_db"], candidates["prominence_db"] = tracks.top_db, prominence_db
     return candidates
 
 
-def _run_on(scan: Scan, tracks: Tracks, direction: int) -> Indices:
-    """For how many frames each tone carries on past one end of its track, hidden now and then by the programme."""
-    edge = (tracks.last if direction > 0 else tracks.first)[:, None]
-    inward = edge - direction * np.minimum(np.arange(9), tracks.sizes[:, None] - 1)
+def _run_on(scan: Scan, tracks: Tracks, edge: Indices, direction: int) -> Indices:
+    """For how many frames each tone carries on past its `edge` peak, hidden now and then by the programme."""
+    inward = (edge[:, None] - direction * np.arange(9)).clip(tracks.first[:, None], tracks.last[:, None])
     position = np.median(tracks.peaks.position[inward], axis=1, keepdims=True)
     tone_db = np.median(tracks.peaks.level_db[inward], axis=1, keepdims=True)
-    frame = tracks.peaks.frame[edge] + direction * np.arange(RUN_ON_FRAMES)
+    frame = tracks.peaks.frame[edge, None] + direction * np.arange(RUN_ON_FRAMES)
     level_db = scan.level_at(frame, position)
     flanks_db = (scan.level_at(frame, position - 3) + scan.level_at(frame, position + 3)) / 2
-    gone = (level_db < tone_db - 10) | (frame < 0) | (frame >= len(scan.total_db))
+    gone = level_db < np.maximum(tone_db - 10, tracks.top_db[:, None] - 25)
+    gone |= (frame < 0) | (frame >= len(scan.total_db))
     seen = (level_db > flanks_db + 6) & (level_db < tone_db + 6)
     return np.select([gone, seen], [-4.0, 1.0], -0.15).cumsum(axis=1).argmax(axis=1)

@@ -122,7 +122,9 @@ def _peers(scan: Scan, everyone: Tracks, outlines: Features, chosen: Indices) ->
     longer, clearer_db, shakier = (difference(outlines[name]) for name in ("length", "prominence", "jitter"))
     distance = np.abs(semitones)
     other = (distance > 0.25) & (np.abs(difference(everyone.position)) > 1)
-    meanwhile = (everyone.start[peers] < everyone.end[chosen, None]) & (everyone.end[peers] > everyone.start[chosen, None])
+    meanwhile = (everyone.start[peers] < everyone.end[chosen, None]) & (
+        everyone.end[peers] > everyone.start[chosen, None]
+    )
     starts_too = other & (np.abs(difference(everyone.start)) <= 1)
     ends_too = other & (np.abs(difference(everyone.end)) <= 2)
     alike = other & (longer > -0.7) & (clearer_db > -10)
@@ -132,7 +134,9 @@ def _peers(scan: Scan, everyone: Tracks, outlines: Features, chosen: Indices) ->
     spacing = np.maximum(np.abs(position - own_position), 1)
     number, multiple = own_position / spacing, own_position / position
     groups = {
-        "fundamental": together & (multiple > 1.5) & (np.abs(multiple - multiple.round()) < 0.003 * multiple.clip(max=15)),
+        "fundamental": together
+        & (multiple > 1.5)
+        & (np.abs(multiple - multiple.round()) < 0.003 * multiple.clip(max=15)),
         "comb": together & (number > 1.5) & (np.abs(number - number.round()) < 0.02) & (number < 25),
         "starting": starts_too,
         "ending": ends_too,

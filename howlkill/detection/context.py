@@ -45,7 +45,9 @@ def touching_pitch(one: np.ndarray, other: np.ndarray) -> np.ndarray:
 
 def relations(candidates: np.ndarray) -> Features:
     """Features of candidates that are in order of time."""
-    batches = [_relate(candidates, np.arange(len(candidates))[at : at + BATCH]) for at in range(0, len(candidates), BATCH)]
+    batches = [
+        _relate(candidates, np.arange(len(candidates))[at : at + BATCH]) for at in range(0, len(candidates), BATCH)
+    ]
     return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
 
 

@@ -71,7 +71,9 @@ def envelope(tracks: Tracks) -> Features:
         count = tracks.total(part) + 1e-3
         slope_db = tracks.total(step_db * part) / count
         features[f"{name}_slope"] = np.arcsinh(4 * slope_db)
-        features[f"{name}_bend"] = log_size(tracks.total(np.abs(step_db - tracks.spread(slope_db)) * part) / count, 1e-2)
+        features[f"{name}_bend"] = log_size(
+            tracks.total(np.abs(step_db - tracks.spread(slope_db)) * part) / count, 1e-2
+        )
         features[f"{name}_length"] = np.log1p(count)
     return features
 
@@ -99,5 +101,7 @@ def intonation(scan: Scan, tracks: Tracks) -> Features:
     for bins in (0.003, 0.02, 0.1):
         features[f"steady_within_{bins}"] = tracks.mean(np.abs(step) < bins)
     for mains_hz in (50, 60):
-        features[f"from_mains_{mains_hz}"] = log_size(hz - mains_hz * np.round(hz / mains_hz).clip(1, 14), 0.02).clip(max=3)
+        features[f"from_mains_{mains_hz}"] = log_size(hz - mains_hz * np.round(hz / mains_hz).clip(1, 14), 0.02).clip(
+            max=3
+        )
     return features

@@ -9,7 +9,7 @@ from howlkill.audio.source import Source
 from howlkill.detection.blocks import Block, plan_blocks
 from howlkill.detection.candidates import CANDIDATE, judge_block
 from howlkill.detection.carriers import carrying_channels
-from howlkill.detection.context import weigh
+from howlkill.detection.context import gap_s, weigh
 from howlkill.detection.guided import pin_down, tones_near
 from howlkill.detection.merge import as_event, merge, unexplained
 from howlkill.events import Event, Findings
@@ -20,7 +20,8 @@ from howlkill.settings import Settings
 # Log odds. Removing a note is far worse than leaving a squeal, so the bar for an event is well above even.
 EVENT_ODDS = 2.5
 SUSPECT_ODDS = -0.5
-PIECE_ODDS = -3.0  # enough for a track that continues an event
+COMPANION_DISCOUNT = 3.0
+PIECE_ODDS = -2.0  # enough for a track that continues an event
 
 
 def find_feedback(source: Source, settings: Settings, progress: Progress = ignore_progress) -> Findings:
@@ -52,6 +53,11 @@ def decide(candidates: np.ndarray, sensitivity: float, duration_s: float) -> tup
     """Events and suspects from weighed candidates."""
     bar = np.interp(sensitivity, [0, 0.5, 1], [2 * EVENT_ODDS, EVENT_ODDS, SUSPECT_ODDS])
     sure = candidates["odds"] >= bar
+    # While a loop howls, its other modes are a better guess than a note, and little is lost by a wrong one.
+    with_howl = np.zeros_like(sure)
+    for howl in candidates[sure]:
+        with_howl |= gap_s(howl, candidates) < 0.2
+    sure |= with_howl & (candidates["odds"] >= bar - COMPANION_DISCOUNT)
     howls, others = merge(candidates[sure], candidates[~sure & (candidates["odds"] > PIECE_ODDS)])
     doubts, _ = merge(others[others["odds"] >= SUSPECT_ODDS], others[others["odds"] < SUSPECT_ODDS])
     doubts = unexplained(doubts, np.concatenate([howls, doubts]))

@@ -30,7 +30,9 @@ def tones_near(
     """For each frequency, every sounding of the most howl-like tone near it."""
     bands_hz = [(hz / (1 + TOLERANCE) - 4, hz * (1 + TOLERANCE) + 4) for hz in frequencies_hz]
     blocks, found = plan_blocks(source, spans_s), [np.zeros(0, CANDIDATE)]
-    for done, candidates in enumerate(map_in_order(lambda block: _search(block, bands_hz, spans_s), blocks, threads), 1):
+    for done, candidates in enumerate(
+        map_in_order(lambda block: _search(block, bands_hz, spans_s), blocks, threads), 1
+    ):
         found.append(candidates)
         progress(done / len(blocks))
     candidates = np.concatenate(found)

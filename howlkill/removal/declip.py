@@ -20,7 +20,9 @@ def clipped_samples(samples: Floats) -> NDArray[np.bool_]:
         if abs(extreme) > LOWEST_CEILING:
             height = samples / extreme
             on_ceiling = height > 1 - 1e-4
-            if (count := np.count_nonzero(on_ceiling)) >= FEWEST_CLIPPED and 4 * count > np.count_nonzero(height > 0.98):
+            if (count := np.count_nonzero(on_ceiling)) >= FEWEST_CLIPPED and 4 * count > np.count_nonzero(
+                height > 0.98
+            ):
                 clipped |= on_ceiling
     return clipped
 

@@ -44,7 +44,8 @@ def split(view: View, method_name: str, *, track_cost: bool = False) -> Parts:
         track_cost=track_cost,
     )
     howl, rest = (
-        np.maximum(unit * factors.H[part, view.edited].T @ factors.W[:, part].T, np.float32(1e-12)) ** (2 // method.exponent)
+        np.maximum(unit * factors.H[part, view.edited].T @ factors.W[:, part].T, np.float32(1e-12))
+        ** (2 // method.exponent)
         for part in (slice(len(howl_bases)), slice(len(howl_bases), None))
     )
     return Parts(howl, rest, factors.costs)
@@ -67,7 +68,10 @@ def _programme_bases(view: View, programme: Floats) -> list[tuple[Floats, Floats
     every = np.arange(len(programme))
     pool = np.concatenate([every[view.calm].repeat(6 * view.has_calm), every[~view.calm | ~view.has_calm]])
     overall = programme[np.unique(pool)].mean(axis=0)
-    spectra = [programme[np.unique(part)].mean(axis=0) + 0.05 * overall for part in np.array_split(pool, min(PROGRAMME_BASES, len(pool)))]
+    spectra = [
+        programme[np.unique(part)].mean(axis=0) + 0.05 * overall
+        for part in np.array_split(pool, min(PROGRAMME_BASES, len(pool)))
+    ]
     loudness = programme.sum(axis=1) / len(spectra)
     return [(spectrum / spectrum.sum(), loudness) for spectrum in spectra]
 

@@ -26,7 +26,10 @@ def cues(separation: Separation, parts: Parts) -> dict[str, np.ndarray]:
         return view.level[(frames + step).clip(0, len(view.power) - 1)]
 
     calm = view.calm if view.has_calm else np.ones_like(view.calm)
-    calm_level, calm_power = view.level[calm].mean(axis=0), np.log(running_mean(view.power[calm].mean(axis=0)[None], 1, 1))
+    calm_level, calm_power = (
+        view.level[calm].mean(axis=0),
+        np.log(running_mean(view.power[calm].mean(axis=0)[None], 1, 1)),
+    )
     lasting = running_mean(level, 2, 0)
     long_lasting = running_mean(lasting[::4], 3, 0).repeat(4, axis=0)[: len(level)]
     event_level, wide = level.mean(axis=0, keepdims=True), running_mean(level, 4, 1)

@@ -103,5 +103,11 @@ class Repair:
         outcome.energies += zip(carried, separation.ridge_energies(*gains, strength), strict=True)
         if self.log_costs:
             outcome.costs.append((piece.start / rate, parts.costs))
-        removed = recorded - samples[:, span] + separation.removed(*gains)
+        removed = separation.removed(*gains)
+        # A restored peak that is the programme's own goes back to the ceiling where it was.
+        restored = np.nonzero(recorded != samples[:, span])
+        ceiling = np.abs(recorded[restored])
+        removed[restored] = recorded[restored] - (samples[:, span][restored] - removed[restored]).clip(
+            -ceiling, ceiling
+        )
         return removed * (gate(piece, events, self.source) * np.float32(strength))

@@ -16,7 +16,9 @@ class Separation:
     Event times count from the first sample. Only `span` of the samples is to be repaired; the others are context.
     """
 
-    def __init__(self, samples: Floats, rate: int, events: Sequence[Event], span: slice, *, coherent: bool = True) -> None:
+    def __init__(
+        self, samples: Floats, rate: int, events: Sequence[Event], span: slice, *, coherent: bool = True
+    ) -> None:
         self.stft = stft = ridge_transform(rate)
         self.span, bin_hz, length = span, rate / stft.size, samples.shape[1]
         self.unit = np.float32(np.abs(samples).max() or 1)
@@ -63,7 +65,10 @@ class Separation:
         for ridge in self.ridges:
             row = np.arange(ridge.frames.start, ridge.frames.stop) - edited.start
             shown = (row >= 0) & (row < edited.stop - edited.start)
-            row, column = row[shown], np.searchsorted(self.view.bins, ridge.column[shown]).clip(max=len(self.view.bins) - 1)
+            row, column = (
+                row[shown],
+                np.searchsorted(self.view.bins, ridge.column[shown]).clip(max=len(self.view.bins) - 1),
+            )
             tone, rest = self.tone_spectra[:, row, column], self.rest[:, row, column]
             left = (1 - strength * tone_gain[row, column]) * tone + (1 - strength * rest_gain[row, column]) * rest
             energies.append(np.array([power_of(tone + rest).sum(), power_of(left).sum()]) * float(self.unit) ** 2)

@@ -73,7 +73,9 @@ def take_tone(spectra: NDArray[np.complex64], ridge: Ridge, stft: Stft, length: 
     fade = np.sin(np.linspace(0, np.pi / 2, FADE_STEPS)) ** 2  # a tone that stopped short would click
     envelope[:, :FADE_STEPS] *= fade if start > 0 else 1
     envelope[:, -FADE_STEPS:] *= fade[::-1] if sample[-1] < length else 1
-    model = np.array([np.interp(fine, points, channel) for channel in envelope]) * np.exp(1j * np.interp(fine, points, phase))
+    model = np.array([np.interp(fine, points, channel) for channel in envelope]) * np.exp(
+        1j * np.interp(fine, points, phase)
+    )
     band -= narrow.forward(model)[:, :frames, : band.shape[2]]
     return Tone(start, step, envelope, phase + 2 * np.pi * low * step / stft.size * np.arange(len(points)))
 
@@ -86,11 +88,15 @@ def _first_phase(ridge: Ridge, low_bin: int, points: int) -> np.ndarray:
     offset, smoother = ridge.position - centre, Smoother(len(precision), STEPS_PER_FRAME * FASTEST_CYCLES)
     smooth = smoother(offset[None], precision)[0]
     smooth = smoother(offset[None], 1 / (1 / precision + 4 * (offset - smooth) ** 2))[0]
-    position = np.interp((np.arange(points) - 0.5) / STEPS_PER_FRAME, np.arange(len(smooth)), smooth.clip(offset.min(), offset.max()))
+    position = np.interp(
+        (np.arange(points) - 0.5) / STEPS_PER_FRAME, np.arange(len(smooth)), smooth.clip(offset.min(), offset.max())
+    )
     return np.cumsum(position + centre - low_bin) * (np.pi / 2 / STEPS_PER_FRAME)
 
 
-def _refine(demodulated: Callable[[np.ndarray], np.ndarray], phase: np.ndarray, inside: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _refine(
+    demodulated: Callable[[np.ndarray], np.ndarray], phase: np.ndarray, inside: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Fit the envelope and the phase in turn, with the weights of a Cauchy model of the programme."""
     smoother, time = Smoother(len(phase), FASTEST_CYCLES), np.linspace(-1, 1, len(phase))
     observed = demodulated(phase)

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from howlkill.ridge import Ridge
 
 BAND_BINS = 16
-MOST_EXTRA_BANDS = 32
+MOST_EXTRA_BANDS = 56
 HARMONICS = 7
-NEGLIGIBLE = 1e-5  # of the howl's power
+NEGLIGIBLE = 5e-6  # of the howl's power
 FEWEST_CALM_FRAMES = 16
 
 Floats = NDArray[np.float32]
@@ -54,6 +54,7 @@ def choose_bins(power: Floats, ridges: list[Ridge], calm: NDArray[np.bool_]) -> 
     chosen = np.zeros(len(excess), bool)
     strongest = np.argsort(-excess, kind="stable")[:MOST_EXTRA_BANDS]
     chosen[strongest] = excess[strongest] > NEGLIGIBLE * max(ridge.power.mean() for ridge in ridges)
+    chosen[1:-1] |= chosen[:-2] & chosen[2:]  # a lone band left out would stand as a stripe
     for ridge in ridges:
         loud = ridge.position[ridge.power >= 1e-2 * ridge.power.max()]
         for number in range(1, HARMONICS + 1):

@@ -36,14 +36,19 @@ def test_the_papers_tones_follow_its_protocol():
     howl = scene.mixture - scene.clean
     assert [(event.start_s, event.end_s) for event in scene.events] == [(2, 5), (4, 7)]
     assert np.abs(howl[: 4 * RATE]).max() == pytest.approx(0.2 * np.abs(scene.clean).max(), rel=0.01)
-    assert all(band_db(howl, e.frequency_hz, (2, 7), 2) > band_db(howl, e.frequency_hz + 9, (2, 7), 2) + 40 for e in scene.events)
+    assert all(
+        band_db(howl, e.frequency_hz, (2, 7), 2) > band_db(howl, e.frequency_hz + 9, (2, 7), 2) + 40
+        for e in scene.events
+    )
 
 
 def test_the_true_events_can_be_handed_to_dehowl(tmp_path):
     clean, howling, fixed = SAMPLES / "speech_clean.flac", tmp_path / "howling.wav", tmp_path / "fixed.wav"
     assert command("simulate", clean, howling, "--kind", "paper").returncode == 0
     assert command("dehowl", howling, fixed, "--events", tmp_path / "howling.json").returncode == 0
-    assert json.loads(command("score", clean, fixed, "--mixture", howling, "--json").stdout)["improvement"]["sdr_db"] > 30
+    assert (
+        json.loads(command("score", clean, fixed, "--mixture", howling, "--json").stdout)["improvement"]["sdr_db"] > 30
+    )
     assert "howling.wav" in command("simulate", clean, howling).stderr
 
 
