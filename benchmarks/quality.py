@@ -17,8 +17,8 @@ from benchmarks.material import clean_files, print_table, programme
 from howlkill.audio.source import ArraySource
 from howlkill.lab.paper import PaperRecipe, PaperRepair
 from howlkill.lab.simulate import diffuse_room, paper_tones
+from howlkill.removal.analysis import Analysis
 from howlkill.removal.factors import split
-from howlkill.removal.separation import Separation
 from howlkill.ridge import ridge_transform
 from training import howls
 
@@ -55,10 +55,10 @@ def first_stages(mixture: np.ndarray, clean: np.ndarray, *, method: str | None, 
     result = mixture.copy()
     if events := howlkill.detect(mixture, RATE).events:
         span = slice(round(events[0].start_s * RATE), round(max(event.end_s for event in events) * RATE))
-        separation = Separation(mixture[None].astype(np.float32), RATE, events, span, coherent=coherent)
-        parts = split(separation.view, method or "kl")
+        analysis = Analysis(mixture[None].astype(np.float32), RATE, events, span, coherent=coherent)
+        parts = split(analysis.view, method or "kl")
         wiener = parts.howl / (parts.howl + parts.programme)
-        result[span] -= separation.removed(np.ones_like(wiener), wiener * (method is not None))[0]
+        result[span] -= analysis.removed(np.ones_like(wiener), wiener * (method is not None))[0]
     return result
 
 

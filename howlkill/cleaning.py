@@ -1,7 +1,7 @@
 """Detection and removal over the audio tracks of one recording. The array API and the file API both run this."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import TYPE_CHECKING
 
 from howlkill.audio.source import Source
@@ -28,7 +28,7 @@ def find_in_tracks(tracks: Sequence[Source], settings: Settings, progress: Progr
     for stream, track in enumerate(tracks):
         listed = None if settings.events is None else _in_stream(settings.events, stream)
         found.append(find_feedback(track, replace(settings, events=listed), _share(progress, stream, tracks)))
-    return Findings(_merge(each.events for each in found), _merge(each.suspects for each in found))
+    return Findings(*(_merge(getattr(each, kind.name) for each in found) for kind in fields(Findings)))
 
 
 class Cleaning:
@@ -52,7 +52,8 @@ class Cleaning:
             share = _share(progress, stream, tracks)
             if paper is None:
                 events = _in_stream(self.found.events, stream)
-                self.repairs.append(Repair(track, events, settings, share, log_costs=log_costs))
+                spared = _in_stream(self.found.suspects + self.found.unlisted, stream)
+                self.repairs.append(Repair(track, events, settings, share, spared=spared, log_costs=log_costs))
             else:
                 from howlkill.lab import paper as published
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from howlkill.errors import HowlkillError
 from howlkill.events import Event, Findings
-from howlkill.labels import parse_labels, with_search_range
+from howlkill.labels import parse_labels
 from howlkill.outputs import StrPath, explaining_os_errors
 from howlkill.report import JSON_VERSION, event_from_json
 
@@ -75,7 +75,7 @@ def _parse_events(entries: Any, place: str) -> tuple[Event, ...]:
     events = []
     for index, entry in enumerate(entries):
         try:
-            events.append(with_search_range(event_from_json(entry)))
+            events.append(event_from_json(entry))
         except HowlkillError as error:
             raise HowlkillError(f"{place}[{index}]: {error}") from None
     return tuple(sorted(events, key=lambda event: event.start_s))

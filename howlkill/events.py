@@ -1,6 +1,6 @@
 """What detection finds and removal takes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -23,10 +23,18 @@ class Event:
     removed_db: float | None = None
     clipped: bool = False
 
+    def shifted(self, by_s: float) -> "Event":
+        return replace(self, start_s=self.start_s + by_s, end_s=self.end_s + by_s)
+
 
 @dataclass(frozen=True)
 class Findings:
-    """`events` are feedback. `suspects` may be, and are left in place. Both are in order of time."""
+    """`events` are feedback. `suspects` may be, and are left in place. Both are in order of time.
+
+    `unlisted` are the tones that the detector would have reported but the user's own list leaves out. Like suspects,
+    they are kept clear of when a howl beside them is removed.
+    """
 
     events: tuple[Event, ...] = ()
     suspects: tuple[Event, ...] = ()
+    unlisted: tuple[Event, ...] = ()

@@ -10,9 +10,6 @@ from howlkill.outputs import StrPath, replacing
 from howlkill.results import numbered
 from howlkill.times import parse_time
 
-APPROXIMATE = 1.06
-"""A frequency given without a range is looked for within this ratio of it: a semitone."""
-
 LOWEST_NAMED_HZ = 20
 LINE_CHARACTERS = 500
 """Further on, a line can hold only a label's remarks."""
@@ -65,17 +62,9 @@ def parse_labels(text: str) -> Findings:
         awaiting_range = first != "\\"
     labels.sort(key=lambda label: label[1].start_s)
     return Findings(
-        events=tuple(with_search_range(event) for words, event in labels if not _SUSPECT.match(words)),
-        suspects=tuple(with_search_range(event) for words, event in labels if _SUSPECT.match(words)),
+        events=tuple(event for words, event in labels if not _SUSPECT.match(words)),
+        suspects=tuple(event for words, event in labels if _SUSPECT.match(words)),
     )
-
-
-def with_search_range(event: Event) -> Event:
-    """Turn a frequency that has no range, and so may be approximate, into a range to find the tone in."""
-    if not event.frequency_hz or event.low_hz or math.isfinite(event.high_hz):
-        return event
-    near_hz = event.frequency_hz
-    return replace(event, frequency_hz=0.0, low_hz=near_hz / APPROXIMATE, high_hz=near_hz * APPROXIMATE)
 
 
 def _parse_label(start: str, end: str, text: str) -> Event:

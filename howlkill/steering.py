@@ -46,7 +46,7 @@ def dead_ends(settings: Settings, events: Sequence[Event], duration_s: float) ->
             yield f"found no tone near {hz:g} Hz"
     for listed in settings.events or ():
         editable = any(start_s < listed.end_s and listed.start_s < end_s for start_s, end_s in spans_s)
-        if editable and not listed.frequency_hz and not any(_overlap(listed, event) for event in events):
+        if editable and not any(_overlap(listed, event) for event in events):
             yield f"found no tone in the event listed at {format_time(listed.start_s)}"
 
 

@@ -34,7 +34,7 @@ class Stft:
         pedestal = WINDOW_PEDESTALS[self.window_name]
         return (pedestal - (1 - pedestal) * np.cos(2 * np.pi * np.arange(self.size) / self.size)).astype(np.float32)
 
-    def whole_frames(self, samples: np.ndarray) -> NDArray[np.complex64]:
+    def whole_frames(self, samples: np.ndarray) -> np.ndarray:
         """The spectra of the frames that fit inside `samples` (..., length), the first starting at sample 0."""
         frames = sliding_window_view(samples, self.size, axis=-1)[..., :: self.hop, :]
         # With the default norm NumPy transforms float32 input in double precision, at half the speed.

@@ -8,15 +8,15 @@ import torch
 from joblib import Parallel, delayed
 
 from howlkill.audio.source import ArraySource
-from howlkill.detection.candidates import judge_block
+from howlkill.detection.candidates import judge_block, survey
 from howlkill.detection.context import weigh
 from howlkill.detection.find import decide
 from howlkill.events import Event
 from howlkill.network import Network
+from howlkill.removal.analysis import Analysis
 from howlkill.removal.factors import split
 from howlkill.removal.mask import DEAD_ZONE, cues
 from howlkill.removal.pieces import plan_pieces
-from howlkill.removal.separation import Separation
 from howlkill.settings import Settings
 from training.fit import Learner
 from training.labels import scene_blocks
@@ -31,7 +31,7 @@ LOUDNESS_WEIGHT = 0.7
 
 def true_events(scene: Scene, rng: np.random.Generator) -> list[Event]:
     """The detector's events that are real, as loosely as it bounds them. It errs more on audio that is new to it."""
-    candidates = weigh(np.concatenate([judge_block(*block.analyse()) for block in scene_blocks(scene)]))
+    candidates = weigh(survey(scene_blocks(scene), judge_block, 1))
     candidates["odds"] += rng.normal(0, 1.5, len(candidates))
     events, _ = decide(candidates, 0.5, len(scene.mixture) / scene.rate)
     power, hz = np.abs(np.fft.rfft(scene.howl)) ** 2, np.fft.rfftfreq(len(scene.howl), 1 / scene.rate)
@@ -53,16 +53,12 @@ def sample_cells(path: Path, seed: int) -> tuple[tuple[str, ...], np.ndarray, np
     piece = pieces[rng.integers(len(pieces))]
     seen = slice(max(0, piece.start - piece.context), piece.stop + piece.context)
     from_s, to_s = seen.start / scene.rate, seen.stop / scene.rate
-    events = [
-        replace(e, start_s=e.start_s - from_s, end_s=e.end_s - from_s)
-        for e in events
-        if e.start_s < to_s and e.end_s > from_s
-    ]
+    events = [event.shifted(-from_s) for event in events if event.start_s < to_s and event.end_s > from_s]
     span = slice(piece.start - seen.start, piece.stop - seen.start)
-    separation = Separation(scene.mixture[None, seen], scene.rate, events, span)
-    view, tone, rest = separation.view, separation.tone_spectra[0], separation.rest[0]
-    known = cues(separation, split(view, Settings.method))
-    howl = separation.stft.forward(scene.howl[seen] / separation.unit)[view.edited, view.bins]
+    analysis = Analysis(scene.mixture[None, seen], scene.rate, events, span)
+    view, tone, rest = analysis.view, analysis.tone_spectra[0], analysis.rest[0]
+    known = cues(analysis, split(view, Settings.method))
+    howl = analysis.stft.forward(scene.howl[seen] / analysis.unit)[view.edited, view.bins]
     if scene.kind == "ringing":  # a stable loop's colouring is the sound of the PA: only its ringing tones go
         howl = howl * (known["distance"] < np.log1p(RINGING_BINS))
 

@@ -1,6 +1,7 @@
 """How the detector does on artists and rooms that it never learned from."""
 
 from collections import defaultdict
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -49,7 +50,7 @@ def report(judged: Examples, scenes: list[tuple[str, str, float]]) -> str:
         lines.append(f"| {kind} | {np.mean(found[kind, 'speech']):.0%} | {np.mean(found[kind, 'music']):.0%} |")
     lines += ["", "| Confidence | Tracks | Mean confidence | Really feedback |", "|---|--:|--:|--:|"]
     confidence = logistic(about["candidate"]["odds"])
-    for low, high in zip(CONFIDENCE_EDGES[:-1], CONFIDENCE_EDGES[1:], strict=True):
+    for low, high in pairwise(CONFIDENCE_EDGES):
         rows = (confidence > low) & (confidence <= high) & (about["label"] != UNCLEAR)
         lines.append(
             f"| {low}–{high} | {rows.sum()} | {confidence[rows].mean():.3f} | {about['label'][rows].mean():.3f} |"

@@ -1,12 +1,17 @@
 """Tracks worth a verdict, reduced to the few numbers that are kept once their block is gone."""
 
+from collections.abc import Callable
+
 import numpy as np
 
+from howlkill.detection.blocks import Block
 from howlkill.detection.company import describe
 from howlkill.detection.features import Features, outline
 from howlkill.detection.scan import Indices, Scan
 from howlkill.detection.tracks import Tracks
 from howlkill.network import load_network
+from howlkill.parallel import map_in_order
+from howlkill.progress import Progress, ignore_progress
 from howlkill.trees import load_trees
 
 SIEVE_ODDS = -5.0
@@ -17,6 +22,20 @@ CLEAR_DB = 12.0
 FIELDS = ("start_s", "end_s", "frequency_hz", "low_hz", "high_hz", "top_db", "prominence_db", "odds")
 CANDIDATE = np.dtype([(name, float) for name in FIELDS])
 """`odds` are the natural log of the odds that the track is feedback."""
+
+
+def survey(
+    blocks: list[Block],
+    choose: Callable[[Scan, Tracks, np.ndarray], np.ndarray],
+    threads: int | None,
+    progress: Progress = ignore_progress,
+) -> np.ndarray:
+    """The candidates that `choose` makes of each block's scan, tracks, and mask of the tracks that are its own."""
+    found = [np.zeros(0, CANDIDATE)]
+    for done, candidates in enumerate(map_in_order(lambda block: choose(*block.analyse()), blocks, threads), 1):
+        found.append(candidates)
+        progress(done / len(blocks))
+    return np.concatenate(found)
 
 
 def sieve(outlines: Features, eligible: np.ndarray) -> Indices:

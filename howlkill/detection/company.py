@@ -35,7 +35,7 @@ def _correlation(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def _partials(scan: Scan, tracks: Tracks) -> Features:
     """The spectrum along the track: at simple ratios of its frequency, at its flanks, and as a whole."""
     points = tracks.first[:, None] + (tracks.sizes[:, None] * (np.arange(POINTS) + 0.5) / POINTS).astype(np.intp)
-    frame, position, own_db = (x[points] for x in (tracks.peaks.frame, tracks.peaks.position, tracks.peaks.level_db))
+    frame, position, own_db = tracks.peaks.frame[points], tracks.peaks.position[points], tracks.peaks.level_db[points]
     weights = tracks.weights[points] / tracks.weights[points].sum(axis=1, keepdims=True)
     features = {f"shape_{point}": tracks.below_top_db[points[:, point]] for point in range(POINTS)}
 

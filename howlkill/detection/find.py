@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from howlkill.audio.source import Source
-from howlkill.detection.blocks import Block, plan_blocks
-from howlkill.detection.candidates import CANDIDATE, judge_block
+from howlkill.detection.blocks import plan_blocks
+from howlkill.detection.candidates import judge_block, survey
 from howlkill.detection.carriers import carrying_channels
 from howlkill.detection.context import gap_s, weigh
-from howlkill.detection.guided import pin_down, tones_near
+from howlkill.detection.guided import follow_directions
 from howlkill.detection.merge import as_event, merge, unexplained
 from howlkill.events import Event, Findings
 from howlkill.parallel import map_in_order
@@ -22,29 +22,25 @@ EVENT_ODDS = 2.5
 SUSPECT_ODDS = -0.5
 COMPANION_DISCOUNT = 3.0
 PIECE_ODDS = -2.0  # enough for a track that continues an event
+SAME_TONE_HZ = 4.0
 
 
 def find_feedback(source: Source, settings: Settings, progress: Progress = ignore_progress) -> Findings:
     duration_s = source.frames / source.rate
     spans_s = settings.editable_spans_s(duration_s)
-    suspects: list[Event] = []
-    if settings.events is not None:
-        listed = [event for event in settings.events if event.start_s < duration_s and event.low_hz < source.rate / 2]
-        events = [found for event in listed if (found := pin_down(source, event))]
-    elif settings.frequencies_hz:
-        events = tones_near(source, spans_s, settings.frequencies_hz, settings.threads, progress)
-    else:
-        blocks, found = plan_blocks(source, spans_s), [np.zeros(0, CANDIDATE)]
-        for done, candidates in enumerate(map_in_order(_judge, blocks, settings.threads), 1):
-            found.append(candidates)
-            progress(done / len(blocks))
-        events, suspects = decide(weigh(np.concatenate(found)), settings.sensitivity, duration_s)
+    candidates = weigh(survey(plan_blocks(source, spans_s), judge_block, settings.threads, progress))
+    events, suspects = decide(candidates, settings.sensitivity, duration_s)
+    unlisted: list[Event] = []
+    if settings.events is not None or settings.frequencies_hz:
+        detected, suspects = events + suspects, []
+        events = follow_directions(source, spans_s, settings)
+        unlisted = [tone for tone in detected if not any(_overlap(tone, event) for event in events)]
 
     def finish(events: Iterable[Event]) -> tuple[Event, ...]:
         parts = sorted(_within(events, spans_s), key=lambda event: (event.start_s, event.frequency_hz))
         return tuple(map_in_order(lambda event: _with_channels(source, event), parts, settings.threads))
 
-    findings = Findings(finish(events), finish(suspects))
+    findings = Findings(finish(events), finish(suspects), tuple(unlisted))
     progress(1.0)
     return findings
 
@@ -64,8 +60,9 @@ def decide(candidates: np.ndarray, sensitivity: float, duration_s: float) -> tup
     return [as_event(x, duration_s) for x in unexplained(howls, howls)], [as_event(x, duration_s) for x in doubts]
 
 
-def _judge(block: Block) -> np.ndarray:
-    return judge_block(*block.analyse())
+def _overlap(one: Event, other: Event) -> bool:
+    together = one.start_s < other.end_s and other.start_s < one.end_s
+    return together and one.low_hz < other.high_hz + SAME_TONE_HZ and other.low_hz < one.high_hz + SAME_TONE_HZ
 
 
 def _within(events: Iterable[Event], spans_s: list[tuple[float, float]]) -> list[Event]:

@@ -1,41 +1,45 @@
 """Finding the tone that a user points at, by a rough frequency or a label. Their word replaces the verdict."""
 
-from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from howlkill.audio.source import Source
-from howlkill.detection.blocks import Block, plan_blocks
-from howlkill.detection.candidates import CANDIDATE, MOST_PER_BLOCK, judge_tracks
+from howlkill.detection.blocks import plan_blocks
+from howlkill.detection.candidates import CANDIDATE, MOST_PER_BLOCK, judge_tracks, survey
 from howlkill.detection.context import touching_pitch
 from howlkill.detection.features import outline
 from howlkill.detection.merge import as_event, merge
+from howlkill.detection.scan import Scan
+from howlkill.detection.tracks import Tracks
 from howlkill.events import Event
-from howlkill.parallel import map_in_order
-from howlkill.progress import Progress
+from howlkill.settings import Settings
 
 TOLERANCE = 0.06  # a semitone either way
 PLAUSIBLE_ODDS = -5.0
 LASTING_S = 1.0
 
+Ranges = list[tuple[float, float]]
 
-def tones_near(
-    source: Source,
-    spans_s: list[tuple[float, float]],
-    frequencies_hz: Sequence[float],
-    threads: int | None,
-    progress: Progress,
-) -> list[Event]:
+
+def follow_directions(source: Source, spans_s: Ranges, settings: Settings) -> list[Event]:
+    """The events that the settings list, or else those at the frequencies that they name."""
+    if settings.events is None:
+        return _tones_near(source, spans_s, settings)
+    duration_s = source.frames / source.rate
+    listed = [event for event in settings.events if event.start_s < duration_s and event.low_hz < source.rate / 2]
+    return [found for event in listed if (found := _pin_down(source, event))]
+
+
+def _band_around(hz: float) -> tuple[float, float]:
+    return max(0, hz / (1 + TOLERANCE) - 4), hz * (1 + TOLERANCE) + 4
+
+
+def _tones_near(source: Source, spans_s: Ranges, settings: Settings) -> list[Event]:
     """For each frequency, every sounding of the most howl-like tone near it."""
-    bands_hz = [(hz / (1 + TOLERANCE) - 4, hz * (1 + TOLERANCE) + 4) for hz in frequencies_hz]
-    blocks, found = plan_blocks(source, spans_s), [np.zeros(0, CANDIDATE)]
-    for done, candidates in enumerate(
-        map_in_order(lambda block: _search(block, bands_hz, spans_s), blocks, threads), 1
-    ):
-        found.append(candidates)
-        progress(done / len(blocks))
-    candidates = np.concatenate(found)
+    bands_hz = [_band_around(hz) for hz in settings.frequencies_hz]
+    candidates = survey(plan_blocks(source, spans_s), partial(_search, bands_hz, spans_s), settings.threads)
     lasting = candidates["end_s"] - candidates["start_s"] > LASTING_S
     candidates = candidates[lasting | (candidates["odds"] > PLAUSIBLE_ODDS)]
     wanted = np.zeros(len(candidates), bool)
@@ -48,14 +52,16 @@ def tones_near(
     return [replace(as_event(howl, source.frames / source.rate), confidence=1.0) for howl in howls]
 
 
-def pin_down(source: Source, event: Event) -> Event | None:
+def _pin_down(source: Source, event: Event) -> Event | None:
     """The event with its tone's frequency filled in, if it lacks one. None if there is no tone to be found."""
+    if event.frequency_hz and event.high_hz == np.inf:  # a rough frequency
+        low_hz, high_hz = _band_around(event.frequency_hz)
+        event = replace(event, frequency_hz=0.0, low_hz=low_hz, high_hz=high_hz)
     high_hz = min(event.high_hz, source.rate / 2)
     if event.frequency_hz:
         return replace(event, high_hz=high_hz)
     spans_s = [(event.start_s, event.end_s)]
-    found = [_search(block, [(event.low_hz, high_hz)], spans_s) for block in plan_blocks(source, spans_s)]
-    candidates = np.concatenate([np.zeros(0, CANDIDATE), *found])
+    candidates = survey(plan_blocks(source, spans_s), partial(_search, [(event.low_hz, high_hz)], spans_s), 1)
     if not len(candidates):
         middle_hz = round((event.low_hz + high_hz) / 2, 1)
         return replace(event, frequency_hz=middle_hz, high_hz=high_hz) if event.high_hz < np.inf else None
@@ -66,9 +72,8 @@ def pin_down(source: Source, event: Event) -> Event | None:
     return replace(event, frequency_hz=tone.frequency_hz, low_hz=tone.low_hz, high_hz=tone.high_hz)
 
 
-def _search(block: Block, bands_hz: list[tuple[float, float]], spans_s: list[tuple[float, float]]) -> np.ndarray:
-    """The strongest of the block's tracks in each band that sound during `spans_s`."""
-    scan, tracks, own = block.analyse()
+def _search(bands_hz: Ranges, spans_s: Ranges, scan: Scan, tracks: Tracks, own: np.ndarray) -> np.ndarray:
+    """The strongest of a block's tracks in each band that sound during `spans_s`."""
     if not len(tracks):
         return np.zeros(0, CANDIDATE)
     outlines, hz = outline(scan, tracks), tracks.position * scan.bin_hz

@@ -88,7 +88,7 @@ def _find_peaks(
     """The fields of `Peaks` for a chunk. `spectra` starts one frame before the levels."""
     audible_db = total_db - np.float32(DEPTH_DB)
     audible = level_db > audible_db[:, None]
-    bins = len(audible[0]) - int(audible.any(axis=0)[::-1].argmax())  # most of the top octaves is seldom worth a look
+    bins = len(audible[0]) - int(np.flip(audible.any(axis=0)).argmax())  # the top octaves are often empty
     level_db = level_db[:, : max(bins + NEIGHBOUR_BINS, 2 * NEIGHBOUR_BINS)]
     prominence_db = level_db - _running_mean(level_db, NEIGHBOUR_BINS)
     inner = slice(lowest_bin, level_db.shape[1] - 1)

@@ -169,7 +169,7 @@ def _tones_in(howl: Samples, rate: int, channels: tuple[int, ...]) -> tuple[Even
     energy = power.sum(axis=0)
     events = []
     for peak in np.flatnonzero((energy == ndimage.maximum_filter1d(energy, 5)) & (energy > 0.03 * energy.max())):
-        near = np.arange(max(peak - 1, 0), min(peak + 2, len(energy)))
+        near = np.arange(peak - 1, peak + 2).clip(0, len(energy) - 1)
         hz = round(float(np.average(near, weights=energy[near])) * rate / size, 1)
         sounding_s = np.flatnonzero(power[:, peak] > 1e-3 * power[:, peak].max()) * stft.hop / rate
         events.append(Event(float(sounding_s[0]), min(float(sounding_s[-1]), len(howl) / rate), hz, hz, hz, channels))

@@ -28,7 +28,7 @@ def clipped_samples(samples: Floats) -> NDArray[np.bool_]:
 
 
 def declip(samples: Floats, clipped: NDArray[np.bool_], rate: int) -> Floats:
-    """The signal with the sparsest spectrogram that agrees with one channel, and is beyond the ceiling where clipped."""
+    """The signal with the sparsest spectrogram that agrees with one channel, and overshoots where it clipped."""
     size = fast_size(WINDOW_S * rate)
     stft, where = Stft(size, size // 2), np.flatnonzero(clipped)
     span = slice(max(0, where[0] - 2 * size), where[-1] + 2 * size)
@@ -42,3 +42,11 @@ def declip(samples: Floats, clipped: NDArray[np.bool_], rate: int) -> Floats:
         stretch[where] = ceiling * (1 + excess + MOMENTUM * (excess - previous))
     stretch[where] = ceiling * (1 + excess)
     return restored
+
+
+def taken_from(recorded: Floats, restored: Floats, howl: Floats) -> Floats:
+    """What to subtract from `recorded` to get `restored` without `howl`. The programme's own peaks stay clipped."""
+    where = np.nonzero(recorded != restored)
+    ceiling = np.abs(recorded[where])
+    howl[where] = recorded[where] - (restored[where] - howl[where]).clip(-ceiling, ceiling)
+    return howl

@@ -52,7 +52,7 @@ def split(view: View, method_name: str, *, track_cost: bool = False) -> Parts:
 
 
 def _without_ridges(view: View, data: Floats) -> Floats:
-    """A first guess at the programme: the data, held down to what the howls' bands have beside them or at other times."""
+    """A first guess at the programme: the data, held down to the levels beside the howls and at other times."""
     programme = data.copy()
     for ridge in view.ridges:
         on_ridge = np.minimum(*view.distances(ridge)) < 2.5

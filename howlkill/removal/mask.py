@@ -3,8 +3,8 @@
 import numpy as np
 
 from howlkill.network import load_network, logistic
+from howlkill.removal.analysis import Analysis
 from howlkill.removal.factors import Parts
-from howlkill.removal.separation import Separation
 from howlkill.removal.view import Floats, View, running_mean
 from howlkill.ridge import power_of
 
@@ -13,9 +13,9 @@ DEAD_ZONE = 0.02  # so that a cell that is almost surely programme is left exact
 BATCH_CELLS = 16384  # small enough for the network's layers to stay in cache
 
 
-def cues(separation: Separation, parts: Parts) -> dict[str, np.ndarray]:
+def cues(analysis: Analysis, parts: Parts) -> dict[str, np.ndarray]:
     """What the network knows of each edited cell. Most are log power ratios to the cell itself."""
-    view, tone_power = separation.view, power_of(separation.tone_spectra)
+    view, tone_power = analysis.view, power_of(analysis.tone_spectra)
     rows = view.edited
     level, frames = view.level[rows], np.arange(len(view.power))[rows]
 
@@ -72,7 +72,7 @@ def cues(separation: Separation, parts: Parts) -> dict[str, np.ndarray]:
         "calm_top": relative(running_mean(view.level[calm].max(axis=0)[None], 1, 1)),
         "mirror": relative(np.take_along_axis(beside, mirror, axis=1), beside),
         "event_length": np.full((1, 1), np.log(len(level))),
-        "steadiness": _steadiness(separation.rest),
+        "steadiness": _steadiness(analysis.rest),
         "distance": np.log1p(distance),
         "harmonic_distance": np.log1p(harmonic_distance),
         "nearest_howl": relative(nearest_level),
@@ -106,7 +106,7 @@ def _howl_cues(view: View) -> tuple[Floats, Floats, Floats, Floats, Floats]:
 
 
 def _mirror_columns(view: View) -> np.ndarray:
-    """For each edited cell, the column as far from the frame's loudest ridge on its other side. Skirts are symmetric."""
+    """For each edited cell, the column opposite it across the frame's loudest ridge. Skirts are symmetric."""
     centre, loudest = np.zeros((2, len(view.power)))
     for ridge in view.ridges:
         louder = ridge.power > loudest[ridge.frames]

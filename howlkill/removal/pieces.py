@@ -31,7 +31,8 @@ class Piece:
 
 
 def plan_pieces(source: Source, events: Sequence[Event]) -> list[Piece]:
-    rate, stretches = source.rate, []
+    rate = source.rate
+    stretches: list[list[int]] = []
     for start, stop in sorted(frames_of(event, source) for event in events):
         if stretches and start <= stretches[-1][1]:
             stretches[-1][1] = max(stretches[-1][1], stop)

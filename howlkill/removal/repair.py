@@ -10,11 +10,11 @@ from howlkill.audio.source import Patch, Source
 from howlkill.events import Event
 from howlkill.parallel import map_in_order
 from howlkill.progress import Progress, ignore_progress
-from howlkill.removal.declip import clipped_samples, declip
+from howlkill.removal.analysis import Analysis
+from howlkill.removal.declip import clipped_samples, declip, taken_from
 from howlkill.removal.factors import split
 from howlkill.removal.mask import cues, mask
 from howlkill.removal.pieces import Piece, frames_of, gate, plan_pieces
-from howlkill.removal.separation import Separation
 from howlkill.settings import Settings
 
 
@@ -31,6 +31,8 @@ class _Outcome:
 class Repair:
     """Iterate once for the patches that remove `events`. Nothing changes outside their times and channels.
 
+    A howl's side modes go with it, so any tone beside it that is to stay must be among the `spared`.
+
     Afterwards `events` say how much was removed, and `costs` holds each factorisation's start in seconds and cost
     history, if `log_costs` is set.
     """
@@ -42,10 +44,12 @@ class Repair:
         settings: Settings,
         progress: Progress = ignore_progress,
         *,
+        spared: Sequence[Event] = (),
         log_costs: bool = False,
     ) -> None:
         self.source, self.settings, self.progress, self.log_costs = source, settings, progress, log_costs
         self.events = tuple(replace(e, channels=e.channels or tuple(range(source.channels))) for e in events)
+        self.spared = spared
         self.costs: list[tuple[float, np.ndarray]] = []
         self._spans = np.array([frames_of(event, source) for event in events]).reshape(-1, 2)
 
@@ -95,19 +99,15 @@ class Repair:
                 channel[:] = declip(channel, clipped, rate)
                 outcome.clipped |= {i for i in carried if clipped[slice(*(self._spans[i] - seen.start).clip(0))].any()}
 
-        local = [replace(event, start_s=event.start_s - offset_s, end_s=event.end_s - offset_s) for event in events]
-        separation = Separation(samples, rate, local, span)
-        parts = split(separation.view, self.settings.method, track_cost=self.log_costs)
-        gains = mask(cues(separation, parts))
+        analysis = Analysis(samples, rate, [event.shifted(-offset_s) for event in events], span)
+        parts = split(analysis.view, self.settings.method, track_cost=self.log_costs)
+        gains = mask(cues(analysis, parts))
+        for tone in self.spared:
+            if tone.end_s > offset_s and tone.start_s < seen.stop / rate:
+                gains[1][analysis.cells_of(tone.shifted(-offset_s))] = 0
         strength = 1 - 10 ** (-self.settings.max_reduction_db / 20)
-        outcome.energies += zip(carried, separation.ridge_energies(*gains, strength), strict=True)
+        outcome.energies += zip(carried, analysis.ridge_energies(*gains, strength), strict=True)
         if self.log_costs:
             outcome.costs.append((piece.start / rate, parts.costs))
-        removed = separation.removed(*gains)
-        # A restored peak that is the programme's own goes back to the ceiling where it was.
-        restored = np.nonzero(recorded != samples[:, span])
-        ceiling = np.abs(recorded[restored])
-        removed[restored] = recorded[restored] - (samples[:, span][restored] - removed[restored]).clip(
-            -ceiling, ceiling
-        )
+        removed = taken_from(recorded, samples[:, span], analysis.removed(*gains))
         return removed * (gate(piece, events, self.source) * np.float32(strength))

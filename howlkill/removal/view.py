@@ -64,7 +64,7 @@ def choose_bins(power: Floats, ridges: list[Ridge], calm: NDArray[np.bool_]) -> 
     return np.flatnonzero(np.repeat(chosen, BAND_BINS)[:bins])
 
 
-def running_mean(values: Floats, reach: int, axis: int) -> Floats:
+def running_mean(values: np.ndarray, reach: int, axis: int) -> np.ndarray:
     """The mean of the 2 × `reach` + 1 values around each, along an axis of a matrix. The edges repeat."""
     values = values.swapaxes(0, axis)
     padded = np.concatenate([values[:1].repeat(reach, axis=0), values, values[-1:].repeat(reach, axis=0)])

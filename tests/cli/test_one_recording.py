@@ -152,7 +152,7 @@ def test_a_clipped_stretch_is_reported(run, speech):
 
 
 def test_the_paper_recipe_takes_its_options_and_both_modes_log(run):
-    recipes = {"a": "", "b": "-k 5", "c": "--alpha-howl 0.9", "d": "--alpha-other 3", "e": "--method kl"}
+    recipes = {"a": "", "b": "-k 8", "c": "--alpha-howl 0.9", "d": "--alpha-other 3", "e": "--method kl"}
     for name, words in recipes.items():
         run("dehowl", "clean.wav", f"{name}.wav", "--paper", "--log", f"{name}.csv", *words.split())
     assert len({Path(f"{name}.wav").read_bytes() for name in recipes}) == len(recipes)

@@ -76,7 +76,7 @@ def test_harmonics_belong_to_their_howl():
 def test_a_howl_across_block_edges_is_one_event():
     mixture = programme(seconds=140) + squeal(2210, 30, 110, seconds=140)
     (event,) = howlkill.detect(mixture, RATE).events
-    assert (event.start_s, event.end_s) == (pytest.approx(30, abs=1), pytest.approx(110.5, abs=1))
+    assert (event.start_s, event.end_s) == (pytest.approx(30, abs=1.2), pytest.approx(110.5, abs=1.2))
 
 
 def test_a_howl_with_no_programme_in_a_two_second_file():

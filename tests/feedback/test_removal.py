@@ -118,3 +118,11 @@ def test_the_smoother_follows_a_curve_through_a_noisy_stretch():
     curve, noise = np.sin(9 * place) + place, np.where(abs(place - 0.5) < 0.05, 10, 0.05)
     smooth = Smoother(400, 0.1)((curve + rng.normal(0, noise))[None], noise**-2.0)[0]
     assert np.abs(smooth - curve).max() < 0.06
+
+
+@pytest.mark.parametrize("steering", [{"frequencies_hz": (1480,)}, {"events": (Event(2.8, 6.6, 1500, 1499, 1501),)}])
+def test_a_howl_that_the_user_leaves_out_stays_beside_one_that_goes(steering):
+    mixture = programme() + squeal(1500) + squeal(1680, level=0.07)
+    cleaned = howlkill.dehowl(mixture, RATE, Settings(**steering))
+    assert band_db(cleaned, 1500, (4, 6)) < band_db(mixture, 1500, (4, 6)) - 25
+    assert band_db(cleaned, 1680, (4, 6)) == pytest.approx(band_db(mixture, 1680, (4, 6)), abs=0.1)

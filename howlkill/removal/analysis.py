@@ -6,11 +6,13 @@ import numpy as np
 
 from howlkill.events import Event
 from howlkill.removal.tone import take_tone
-from howlkill.removal.view import Floats, View, choose_bins
+from howlkill.removal.view import HARMONICS, Floats, View, choose_bins
 from howlkill.ridge import power_of, ridge_transform, trace
 
+TONE_BINS = 4  # how far a tone spreads to each side
 
-class Separation:
+
+class Analysis:
     """`samples` (channels, length) taken apart: coherent `tones`, and the `rest` in the bands that matter.
 
     Event times count from the first sample. Only `span` of the samples is to be repaired; the others are context.
@@ -49,6 +51,18 @@ class Separation:
         self.view = View(power_of(whole), bins, bin_hz, self.ridges, calm, edited)
         self.rest, self.tone_spectra = whole[:, edited], self.tone_spectra[:, edited]
 
+    def cells_of(self, tone: Event) -> np.ndarray:
+        """Which edited cells hold another tone or its harmonics, apart from those on a howl's own ridge."""
+        view = self.view
+        time_s = np.arange(len(view.power))[:, None] * self.stft.hop / (self.stft.size * view.bin_hz)
+        number = np.round(view.bins * view.bin_hz / tone.frequency_hz).clip(1, HARMONICS)
+        low, high = (number * hz / view.bin_hz for hz in (tone.low_hz, tone.high_hz))
+        cells = (view.bins > low - TONE_BINS) & (view.bins < high + TONE_BINS)
+        cells = cells & (time_s > tone.start_s) & (time_s < tone.end_s)
+        for ridge in self.ridges:
+            cells[ridge.frames] &= view.distances(ridge)[0] > TONE_BINS / 2
+        return cells[view.edited]
+
     def removed(self, tone_gain: Floats, rest_gain: Floats) -> Floats:
         """The samples over `span` that these shares of the tones and of the rest make."""
         stft, first = self.stft, self.view.edited.start * self.stft.hop
@@ -65,10 +79,7 @@ class Separation:
         for ridge in self.ridges:
             row = np.arange(ridge.frames.start, ridge.frames.stop) - edited.start
             shown = (row >= 0) & (row < edited.stop - edited.start)
-            row, column = (
-                row[shown],
-                np.searchsorted(self.view.bins, ridge.column[shown]).clip(max=len(self.view.bins) - 1),
-            )
+            row, column = row[shown], np.searchsorted(self.view.bins[:-1], ridge.column[shown])
             tone, rest = self.tone_spectra[:, row, column], self.rest[:, row, column]
             left = (1 - strength * tone_gain[row, column]) * tone + (1 - strength * rest_gain[row, column]) * rest
             energies.append(np.array([power_of(tone + rest).sum(), power_of(left).sum()]) * float(self.unit) ** 2)
