@@ -110,12 +110,12 @@ def test_labels_as_people_save_them(saved):
 @pytest.mark.parametrize(
     ("text", "wanted"),
     [
-        ("1 2 feedback 1060.0 Hz", (0, 1000, 1123.6)),  # Audacity dropped the range
+        ("1 2 feedback 1060.0 Hz", (1060, 0, math.inf)),  # Audacity dropped the range
         ("1 2 feedback 1060.0 Hz\n\\ 2000 3000", (0, 2000, 3000)),  # the range was redrawn
         ("1 2 squeal 3, 2.4-2.6 kHz", (0, 2400, 2600)),
         ("1 2 2400 Hz or so\n\\ 2000 3000", (0, 2000, 3000)),
-        ("1 2 1060 Hz\n\\ -1 -1", (0, 1000, 1123.6)),
-        ("1 2\n\\ 1060 1060", (0, 1000, 1123.6)),
+        ("1 2 1060 Hz\n\\ -1 -1", (1060, 0, math.inf)),
+        ("1 2\n\\ 1060 1060", (1060, 0, math.inf)),
         ("1 2\n\\ -1 500", (0, 0, 500)),
         ("1 2\n\\ 500 -1", (0, 500, math.inf)),
     ],
