@@ -9,7 +9,7 @@ from joblib import Parallel, delayed
 from howlkill.network import MODELS
 from training.detector import collect, train_judges, train_sieve
 from training.remover import collect_cells, fit_mask
-from training.scenes import Clip, as_recorded, find_clips, make_scene, synthesise_clip, synthesise_room
+from training.scenes import FOLDS, Clip, as_recorded, find_clips, make_scene, synthesise_clip, synthesise_room
 from training.validation import describe_scenes, report
 
 MUSIC_CLIPS, ROOMS, SCENES, MASK_SCENES, MASK_STEPS = 1200, 500, 16_000, 9000, 20_000
@@ -51,7 +51,9 @@ def _make_once(folder: Path, make: Callable[..., None], count: int, *arguments: 
     finished = folder.with_suffix(".finished")
     if not finished.exists():
         folder.mkdir(parents=True, exist_ok=True)
-        Parallel(-1)(delayed(make)(index, folder, *arguments) for index in range(count))
+        # Workers cache one fold's audio at a time. joblib's usual backend would take that for a leak and restart them.
+        by_fold = sorted(range(count), key=lambda index: index % FOLDS)
+        Parallel(-1, "multiprocessing", batch_size=20)(delayed(make)(index, folder, *arguments) for index in by_fold)
         finished.touch()
 
 

@@ -4,7 +4,7 @@ import csv
 import io
 import zlib
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -95,7 +95,7 @@ def synthesise_room(index: int, folder: Path) -> None:
     sf.write(folder / f"{index}.wav", make_room(np.random.default_rng([2, index])), ROOM_RATE, "FLOAT")
 
 
-@cache
+@lru_cache(500)  # about one fold's clips and rooms
 def read_mono(path: Path) -> tuple[np.ndarray, int]:
     samples, rate = sf.read(path, dtype="float32", always_2d=True)
     return samples.mean(axis=1), rate
