@@ -13,7 +13,7 @@ class Settings:
     Attributes:
         sensitivity: From 0 (only the surest events) to 1 (suspects too).
         frequencies_hz: Remove the tones near these frequencies, and nothing else, without judging them.
-        events: Remove exactly these, and detect nothing.
+        events: Remove exactly these.
         start_s: Change nothing before this time.
         end_s: Change nothing after this time.
         keep_s: (start, end) spans in which to change nothing.
