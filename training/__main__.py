@@ -12,13 +12,14 @@ from training.remover import collect_cells, fit_mask
 from training.scenes import FOLDS, Clip, as_recorded, find_clips, make_scene, synthesise_clip, synthesise_room
 from training.validation import describe_scenes, report
 
-MUSIC_CLIPS, ROOMS, SCENES, MASK_SCENES, MASK_STEPS = 1200, 500, 16_000, 9000, 20_000
+MUSIC_CLIPS, ROOMS, MASK_SCENES, MASK_STEPS = 1200, 500, 9000, 20_000
+SCENES = {"clean": 16_000, "howl": 16_000, "everyday": 4000}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m training", description=__doc__)
     parser.add_argument("clean", type=Path, help="holds the folders speech, music, notes and ambience")
-    parser.add_argument("work", type=Path, help="for about 30 GB of simulated audio, which a rerun reuses")
+    parser.add_argument("work", type=Path, help="for about 35 GB of simulated audio, which a rerun reuses")
     parser.add_argument("--rooms", type=Path, help="a folder of impulse responses to use beside the simulated ones")
     parser.add_argument(
         "--soundfonts", type=Path, nargs="+", default=sorted(Path("/usr/share/sounds").glob("sf?/[A-Z]*"))
@@ -36,14 +37,15 @@ def main() -> None:
     _make_once(work / "music", synthesise_clip, scaled(MUSIC_CLIPS), options.soundfonts)
     clips = find_clips(options.clean) + find_clips(work / "music")
     rooms = sorted((work / "rooms").glob("*.wav")) + sorted(options.rooms.glob("*.*") if options.rooms else [])
-    _make_once(work / "scenes", _save_scenes, scaled(SCENES), clips, rooms)
+    for family, count in SCENES.items():
+        _make_once(work / family, _save_scene, scaled(count), family, clips, rooms)
     for index, clip in enumerate(find_clips(options.clean)):
-        as_recorded(clip).save(work / "scenes" / f"recorded{index}.npz")
-    scenes = sorted((work / "scenes").glob("*.npz"))
+        as_recorded(clip).save(work / "clean" / f"recorded{index}.npz")
+    scenes = [path for family in SCENES for path in sorted((work / family).glob("*.npz"))]
 
     train_sieve(scenes[::5])
     print(report(train_judges(collect(scenes, sieved=True)), describe_scenes(scenes)), flush=True)
-    cells = collect_cells([work / "scenes" / f"howl{index}.npz" for index in range(scaled(MASK_SCENES))])
+    cells = collect_cells([work / "howl" / f"{index}.npz" for index in range(scaled(MASK_SCENES))])
     fit_mask(*cells, scaled(MASK_STEPS)).save(MODELS / "mask.npz")
 
 
@@ -57,9 +59,8 @@ def _make_once(folder: Path, make: Callable[..., None], count: int, *arguments: 
         finished.touch()
 
 
-def _save_scenes(index: int, folder: Path, clips: list[Clip], rooms: list[Path]) -> None:
-    for name, howling in (("clean", False), ("howl", True)):
-        make_scene(index, howling, clips, rooms).save(folder / f"{name}{index}.npz")
+def _save_scene(index: int, folder: Path, family: str, clips: list[Clip], rooms: list[Path]) -> None:
+    make_scene(index, family, clips, rooms).save(folder / f"{index}.npz")
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ from training.labels import FEEDBACK, PROGRAMME, UNCLEAR, label_tracks, scene_bl
 from training.scenes import FOLDS, Scene
 
 SIEVE_SAMPLE = 60  # programme tracks drawn from each block
+EVERYDAY_WEIGHT = 0.25  # bells and beepers are in every such scene, and in few real recordings
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,9 @@ def _collect(paths: dict[int, Path], sieved: bool) -> Examples:
             labels, share = label_tracks(scene, block, scan, tracks)
             # A howl counts by its share of the feedback, and for more in a long scene, where howls are scarcer.
             worth = 2 * np.maximum(share, 1e-3 * tracks.sizes).clip(0.02, 0.5) * np.sqrt(len(scan.total_db) / 200)
-            weights = np.where(labels == FEEDBACK, worth, 1)
+            weights = np.where(
+                labels == FEEDBACK, worth, EVERYDAY_WEIGHT if scene.programme == "everyday" and sieved else 1
+            )
             if sieved:
                 chosen = sieve(outlines, own)
             else:
@@ -98,7 +101,14 @@ def fit_judge(examples: Examples) -> Trees:
     alarm = logistic(rough(features) + 2) * (labels == PROGRAMME)
     chance = np.where(labels == FEEDBACK, 1, np.minimum(1, 0.08 + 15 * alarm))
     kept, weights = rng.random(len(labels)) < chance, weights * (1 + 2 * alarm) / chance
-    options |= {"num_iterations": 1100, "learning_rate": 0.06, "num_leaves": 32}
+    # Random thresholds carry over to unheard artists better than the best ones do.
+    options |= {
+        "num_iterations": 2000,
+        "learning_rate": 0.06,
+        "num_leaves": 48,
+        "feature_fraction": 0.25,
+        "extra_trees": True,
+    }
     return fit_trees(_rows(features, kept), labels[kept], weights[kept], **options)
 
 

@@ -14,6 +14,7 @@ from scipy import signal
 
 from training import howls, instruments
 from training.draw import Rng, gain, log_uniform, rms, weighted
+from training.everyday import everyday_sound
 from training.rooms import ROOM_RATE, make_room
 
 FOLDS = 5
@@ -26,8 +27,11 @@ HOWLS = {
     "wild": (howls.wild_howl, 32),
     "recurring": (howls.recurring_bursts, 7),
 }
-CLEAN_PROGRAMMES = {"speech": 12, "music": 36, "notes": 16, "ambience": 7, "sampled": 20, "synthetic": 9}
-HOWLING_PROGRAMMES = {"speech": 32, "music": 46, "notes": 3, "ambience": 5, "sampled": 13, "synthetic": 1}
+PROGRAMMES = {  # for each family of scenes
+    "clean": {"speech": 12, "music": 36, "notes": 16, "ambience": 7, "sampled": 20, "synthetic": 9},
+    "howl": {"speech": 32, "music": 46, "notes": 3, "ambience": 5, "sampled": 13, "synthetic": 1},
+    "everyday": {"speech": 55, "music": 15, "ambience": 30},
+}
 
 
 @dataclass(frozen=True)
@@ -71,7 +75,7 @@ def find_clips(folder: Path) -> list[Clip]:
     if sources.exists():
         rows = csv.DictReader(sources.read_text("utf-8").splitlines(), delimiter="\t")
         credits = {folder / row["file"]: row["credit"].split(" - ")[0] for row in rows}
-    paths = sorted(path for kind in CLEAN_PROGRAMMES for path in folder.glob(f"{kind}/*"))
+    paths = sorted(path for kind in PROGRAMMES["clean"] for path in folder.glob(f"{kind}/*"))
     return [Clip(path, path.parent.name, credits.get(path, path.stem.split("_")[0])) for path in paths]
 
 
@@ -101,9 +105,9 @@ def read_mono(path: Path) -> tuple[np.ndarray, int]:
     return samples.mean(axis=1), rate
 
 
-def make_scene(index: int, howling: bool, clips: list[Clip], room_paths: list[Path]) -> Scene:
-    rng, fold = np.random.default_rng([3, howling, index]), index % FOLDS
-    rate, programme_kind = weighted(rng, RATES), weighted(rng, HOWLING_PROGRAMMES if howling else CLEAN_PROGRAMMES)
+def make_scene(index: int, family: str, clips: list[Clip], room_paths: list[Path]) -> Scene:
+    rng, fold = np.random.default_rng([3, list(PROGRAMMES).index(family), index]), index % FOLDS
+    rate, programme_kind, howling = weighted(rng, RATES), weighted(rng, PROGRAMMES[family]), family == "howl"
     kind = weighted(rng, {name: odds for name, (_, odds) in HOWLS.items()}) if howling else "clean"
     spans_s = {(1.5, 5): 1, (7, 20): 6.5, (20, 50): 2.5} if howling else {(1.5, 6): 2, (6, 20): 4, (20, 50): 4}
     duration_s = log_uniform(rng, *((10, 35) if kind in ("ringing", "recurring") else weighted(rng, spans_s)))
@@ -122,8 +126,14 @@ def make_scene(index: int, howling: bool, clips: list[Clip], room_paths: list[Pa
         programme[: len(other)] += other * gain(rng.uniform(-25, -2))
     if rng.random() < (0.65 if kind == "clean" and programme_kind in ("speech", "synthetic") else 0.35):
         programme = signal.oaconvolve(programme, room())[: len(programme)]
+    if family == "everyday":
+        sound = everyday_sound(len(programme), rate, rng)
+        if rng.random() < 0.6:
+            sound = signal.oaconvolve(sound, room())[: len(sound)]
+        programme += sound / (np.abs(sound).max() + 1e-12) * rms(programme) * gain(rng.triangular(-5, 12, 50))
+        programme_kind = "everyday"
     programme = _coloured(programme, rate, rng)
-    if rng.random() < (0.01 if howling else 0.1):
+    if family != "everyday" and rng.random() < (0.01 if howling else 0.1):
         programme = instruments.with_signal_tones(programme, rate, rng)
         programme_kind = "tones"
 

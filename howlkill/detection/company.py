@@ -21,6 +21,7 @@ def describe(scan: Scan, everyone: Tracks, outlines: Features, chosen: Indices) 
         | intonation(scan, tracks)
         | _partials(scan, tracks)
         | _edges(scan, tracks)
+        | _switching(scan, tracks)
         | _same_band(scan, tracks)
         | _peers(scan, everyone, outlines, chosen)
         | _programme(scan, everyone, tracks)
@@ -86,6 +87,34 @@ def _edges(scan: Scan, tracks: Tracks) -> Features:
     probes = np.minimum(tracks.position[:, None] * np.geomspace(0.3, 4, 32), scan.level_db.shape[1] - 2)
     burst_db = scan.level_at(attack, probes) - scan.level_at(attack - 2, probes)
     features["attack_burst"] = np.median(burst_db, axis=1).clip(-30, 30)
+    return features
+
+
+def _switching(scan: Scan, tracks: Tracks) -> Features:
+    """A beeper or a stroke starts within milliseconds and splashes sideways. A loop needs time, and lifts the hiss."""
+    loud, frames, position = tracks.below_top_db < 8, tracks.peaks.frame, tracks.position[:, None]
+    first, last = (
+        tracks.least(np.where(loud, frames, 1 << 30))[:, None],
+        tracks.most(np.where(loud, frames, 0))[:, None],
+    )
+    start, end = first + np.arange(-2, 2), last + np.arange(-1, 3)
+    body = first + ((last - first) * np.linspace(0.2, 0.8, 5)).astype(np.intp)
+    features = {}
+    for bins in (4, 9, 20):
+        start_db, end_db, body_db = (
+            np.minimum(scan.level_at(frame, position - bins), scan.level_at(frame, position + bins))
+            for frame in (start, end, body)
+        )
+        for name, edge_db in (("start", start_db.max(axis=1)), ("end", end_db.max(axis=1))):
+            features[f"{name}_splash_{bins}"] = np.maximum(edge_db - tracks.top_db, -90)
+            features[f"{name}_splash_{bins}_over_body"] = edge_db - np.median(body_db, axis=1)
+
+    probes = np.linspace(0.02, 0.6, 48) * min(scan.level_db.shape[1], 10_000 / scan.bin_hz)
+    outside = np.concatenate([first - np.array([3, 6, 10]), last + np.array([4, 7, 11])], axis=1)
+    during_db, outside_db = (scan.level_at(frame[..., None], probes).mean(axis=2) for frame in (body, outside))
+    features["floor_rise"] = (during_db.min(axis=1) - outside_db.min(axis=1)).clip(-30, 30)
+    features["floor_spread"] = log_size(during_db.std(axis=1), 0.1)
+    features["floor_depth"] = np.maximum(during_db.min(axis=1) - tracks.top_db, -90)
     return features
 
 

@@ -9,7 +9,7 @@ from howlkill.audio.source import Source
 from howlkill.detection.blocks import plan_blocks
 from howlkill.detection.candidates import judge_block, survey
 from howlkill.detection.carriers import carrying_channels
-from howlkill.detection.context import gap_s, weigh
+from howlkill.detection.context import gap_s, touching_pitch, weigh
 from howlkill.detection.guided import follow_directions
 from howlkill.detection.merge import as_event, merge, unexplained
 from howlkill.events import Event, Findings
@@ -18,9 +18,9 @@ from howlkill.progress import Progress, ignore_progress
 from howlkill.settings import Settings
 
 # Log odds. Removing a note is far worse than leaving a squeal, so the bar for an event is well above even.
-EVENT_ODDS = 2.5
+EVENT_ODDS = 2.0
 SUSPECT_ODDS = -0.5
-COMPANION_DISCOUNT = 3.0
+COMPANION_ODDS = 3.0  # a howl this far above the bar lowers it as far for its companions
 PIECE_ODDS = -2.0  # enough for a track that continues an event
 SAME_TONE_HZ = 4.0
 
@@ -49,11 +49,11 @@ def decide(candidates: np.ndarray, sensitivity: float, duration_s: float) -> tup
     """Events and suspects from weighed candidates."""
     bar = np.interp(sensitivity, [0, 0.5, 1], [2 * EVENT_ODDS, EVENT_ODDS, SUSPECT_ODDS])
     sure = candidates["odds"] >= bar
-    # While a loop howls, its other modes are a better guess than a note, and little is lost by a wrong one.
-    with_howl = np.zeros_like(sure)
-    for howl in candidates[sure]:
-        with_howl |= gap_s(howl, candidates) < 0.2
-    sure |= with_howl & (candidates["odds"] >= bar - COMPANION_DISCOUNT)
+    # Less is asked of a tone that sounds with a certain howl, as its other modes do, or that repeats its pitch.
+    related = np.zeros_like(sure)
+    for howl in candidates[candidates["odds"] >= bar + COMPANION_ODDS]:
+        related |= (gap_s(howl, candidates) < 0.2) | touching_pitch(howl, candidates)
+    sure |= related & (candidates["odds"] >= bar - COMPANION_ODDS)
     howls, others = merge(candidates[sure], candidates[~sure & (candidates["odds"] > PIECE_ODDS)])
     doubts, _ = merge(others[others["odds"] >= SUSPECT_ODDS], others[others["odds"] < SUSPECT_ODDS])
     doubts = unexplained(doubts, np.concatenate([howls, doubts]))

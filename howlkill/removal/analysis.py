@@ -10,6 +10,7 @@ from howlkill.removal.view import HARMONICS, Floats, View, choose_bins
 from howlkill.ridge import power_of, ridge_transform, trace
 
 TONE_BINS = 4  # how far a tone spreads to each side
+BUILD_UP_FRAMES = 32  # a loop may ring for a second before it is noticed, which must not pass for programme
 
 
 class Analysis:
@@ -37,7 +38,7 @@ class Analysis:
         ]
         calm = np.ones(frames, bool)
         for ridge in self.ridges:
-            calm[ridge.frames] = False
+            calm[max(0, ridge.frames.start - BUILD_UP_FRAMES) : ridge.frames.stop] = False
         bins, edited = choose_bins(power_of(spectra), self.ridges, calm), frames_over(span.start, span.stop, 1)
         whole = spectra.take(bins, axis=2)
 
