@@ -18,7 +18,7 @@ from howlkill.progress import Progress, ignore_progress
 from howlkill.settings import Settings
 
 # Log odds. Removing a note is far worse than leaving a squeal, so the bar for an event is well above even.
-EVENT_ODDS = 2.0
+EVENT_ODDS = 2.5
 SUSPECT_ODDS = -0.5
 COMPANION_ODDS = 3.0  # a howl this far above the bar lowers it as far for its companions
 PIECE_ODDS = -2.0  # enough for a track that continues an event
