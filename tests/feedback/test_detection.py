@@ -9,6 +9,8 @@ import howlkill
 from howlkill import Event, Settings
 from howlkill.audio.source import ArraySource
 from howlkill.detection.blocks import plan_blocks
+from howlkill.detection.candidates import CANDIDATE
+from howlkill.detection.find import decide
 from howlkill.lab.simulate import Loop, closed_loop, diffuse_room
 
 TIME = np.arange(10 * RATE) / RATE
@@ -43,6 +45,12 @@ def test_clean_audio_has_no_events_in_any_room(kind, reverb_s):
     assert not howlkill.detect(wet, RATE).events
 
 
+def bell(hz, ring_s, strokes_s):
+    """Partials in no order, the higher dying sooner."""
+    ring = sum(tones(hz * n) * 1e-3 ** (n * TIME / ring_s) / n for n in (1, 2.02, 2.37, 3.04, 4.1, 5.2))
+    return signal.fftconvolve(np.isin(TIME, strokes_s).astype(float), ring)[: len(TIME)]
+
+
 SIGNALS = {
     "line-up tone": lambda speech: np.where(TIME < 5, 0.125 * tones(1000), speech),
     "line-up tone alone": lambda speech: 0.125 * tones(997),
@@ -50,13 +58,16 @@ SIGNALS = {
     "dial tone": lambda speech: speech + 0.04 * tones(350, 440) * (abs(TIME - 5) < 2),
     "ringback": lambda speech: speech + 0.05 * tones(425) * (TIME % 5 > 4),
     "key presses": lambda speech: speech + 0.04 * tones(770, 1336) * (TIME % 0.5 < 0.25) * (abs(TIME - 3) < 2),
+    "timer": lambda speech: speech + (0.1 * tones(1870) + 0.02 * tones(5610)) * (TIME % 1.5 > 0.9) * (TIME < 6),
+    "church bell": lambda speech: speech + 0.06 * bell(287, 14, [1, 3, 5, 7]),
+    "tapped glass": lambda speech: speech + 0.15 * bell(1310, 2.5, [4, 4.25, 4.5, 4.75]),
     "50 Hz hum": lambda speech: speech + 0.01 * tones(50, 150) + 0.004 * tones(100, 250),
     "60 Hz hum": lambda speech: speech + 0.02 * tones(120) + 0.005 * tones(60, 180, 300),
 }
 
 
 @pytest.mark.parametrize("name", SIGNALS)
-def test_signal_tones_and_hum_are_not_feedback(name):
+def test_signal_tones_bells_and_hum_are_not_feedback(name):
     samples = SIGNALS[name](programme())
     assert np.array_equal(howlkill.dehowl(samples, RATE), samples)
 
@@ -71,6 +82,16 @@ def test_the_level_does_not_matter(gain):
 def test_harmonics_belong_to_their_howl():
     (event,) = howlkill.detect(programme() + 0.15 * np.tanh(squeal(913, level=2)), RATE).events
     assert event.frequency_hz == pytest.approx(913, abs=2)
+
+
+def test_only_a_certain_howl_vouches_for_doubtful_tones_beside_it_or_at_its_pitch():
+    def removed(howl_odds):
+        rows = [(10, 13, 900, howl_odds), (11, 12, 1330, 0.5), (80, 81, 900, 0.5), (90, 91, 1330, 0.5)]
+        candidates = np.array([(*span, hz, hz, hz, 0, 20, odds) for *span, hz, odds in rows], CANDIDATE)
+        return sorted(round(event.start_s) for event in decide(candidates, 0.5, 100)[0])
+
+    assert removed(howl_odds=9) == [10, 11, 80]
+    assert removed(howl_odds=3) == [10]
 
 
 def test_a_howl_across_block_edges_is_one_event():

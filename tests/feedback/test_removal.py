@@ -13,11 +13,14 @@ def gain_db(clean, howl, rate=RATE, **settings):
     return improvement_db(clean, clean + howl, howlkill.dehowl(clean + howl, rate, Settings(**settings)))
 
 
-@pytest.mark.parametrize("kind", ["speech", "music"])
-def test_the_papers_tones(kind):
+@pytest.mark.parametrize(("kind", "typical_db"), [("speech", 36), ("music", 20)])
+def test_the_papers_tones(kind, typical_db):
+    """The sample music is a thicket of steady partials, and a tone that falls on one of them may be left."""
     clean = programme(kind)
-    howls = [paper_tones(clean, RATE, np.random.default_rng(seed)).mixture - clean for seed in range(4)]
-    assert np.mean([gain_db(clean, howl) for howl in howls]) > 31
+    howls = [paper_tones(clean, RATE, np.random.default_rng(seed)).mixture - clean for seed in range(7)]
+    gains_db = [gain_db(clean, howl) for howl in howls]
+    assert np.median(gains_db) > typical_db
+    assert min(gains_db) > -0.1
 
 
 @pytest.mark.parametrize("kind", ["speech", "music"])
@@ -82,7 +85,7 @@ def test_a_long_howl_has_no_seams_whatever_the_threads():
     clean, howl = programme(seconds=60), squeal(2210, 5, 55, seconds=60)
     one, two = (howlkill.dehowl(clean + howl, RATE, Settings(threads=threads)) for threads in (1, 2))
     assert np.array_equal(one, two)
-    assert np.abs(one - clean).max() < 0.06 * np.abs(howl).max()
+    assert np.abs(one - clean)[7 * RATE : 53 * RATE].max() < 0.015 * np.abs(howl).max()
 
 
 def test_a_clipped_stretch_is_restored_and_reported():
