@@ -5,7 +5,7 @@ import gc
 import signal
 import sys
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 def prepare_exit() -> None:
@@ -22,3 +22,4 @@ def keep_freed_memory() -> None:
         if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
             mallopt(_M_TRIM_THRESHOLD, 64 << 20)
             mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+            mallopt(_M_ARENA_MAX, 1)  # what one thread frees, another can use

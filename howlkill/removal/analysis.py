@@ -45,7 +45,7 @@ class Analysis:
         self.tones = np.zeros_like(samples)
         for ridge in sorted(self.ridges, key=lambda ridge: -ridge.power.sum()) if coherent else ():
             if tone := take_tone(spectra, ridge, stft, length):
-                tone.add_to(self.tones, 0)
+                tone.add_to(self.tones)
         del spectra
         self.tone_spectra = np.stack([stft.forward(channel).take(bins, axis=1) for channel in self.tones])
         whole -= self.tone_spectra

@@ -25,6 +25,7 @@ def cues(analysis: Analysis, parts: Parts) -> dict[str, np.ndarray]:
     def shifted(step: int) -> Floats:
         return view.level[(frames + step).clip(0, len(view.power) - 1)]
 
+    steadiness = _steadiness(analysis.rest)  # first, as it needs the most working memory
     calm = view.calm if view.has_calm else np.ones_like(view.calm)
     calm_level, calm_power = (
         view.level[calm].mean(axis=0),
@@ -72,7 +73,7 @@ def cues(analysis: Analysis, parts: Parts) -> dict[str, np.ndarray]:
         "calm_top": relative(running_mean(view.level[calm].max(axis=0)[None], 1, 1)),
         "mirror": relative(np.take_along_axis(beside, mirror, axis=1), beside),
         "event_length": np.full((1, 1), np.log(len(level))),
-        "steadiness": _steadiness(analysis.rest),
+        "steadiness": steadiness,
         "distance": np.log1p(distance),
         "harmonic_distance": np.log1p(harmonic_distance),
         "nearest_howl": relative(nearest_level),

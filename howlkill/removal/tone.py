@@ -22,6 +22,7 @@ FEWEST_FRAMES = 8
 ROUNDS = 2
 MISFIT_SHARE = 0.3  # what is left right at the tone's frequency may be tone that the fit has yet to reach
 FADE_STEPS = 8
+BATCH_SAMPLES = 65536  # a whole piece in double precision would double the peak memory
 
 
 @dataclass(frozen=True)
@@ -33,17 +34,18 @@ class Tone:
     envelope: NDArray[np.complex128]  # (channels, points)
     phase: NDArray[np.float64]
 
-    def add_to(self, samples: NDArray[np.float32], first_sample: int) -> None:
-        """Add the tone to (channels, length) `samples` that begin at `first_sample`."""
-        points = self.start - first_sample + self.step * np.arange(len(self.phase))
-        span = slice(max(0, round(points[0])), max(0, min(samples.shape[1], round(points[-1]))))
-        time = np.arange(span.start, span.stop, dtype=float)
-        cycles = np.interp(time, points, self.phase / (2 * np.pi))
-        angle = (cycles - np.floor(cycles)).astype(np.float32) * np.float32(2 * np.pi)
-        cosine, sine = np.cos(angle), np.sin(angle)
-        for channel, envelope in zip(samples, 2 * self.envelope, strict=True):
-            fine = np.interp(time, points, envelope).astype(np.complex64)
-            channel[span] += fine.real * cosine - fine.imag * sine
+    def add_to(self, samples: NDArray[np.float32]) -> None:
+        """Add the tone to (channels, length) `samples`."""
+        points = self.start + self.step * np.arange(len(self.phase))
+        stop = min(samples.shape[1], round(points[-1]))
+        for first in range(max(0, round(points[0])), stop, BATCH_SAMPLES):
+            time = np.arange(first, min(first + BATCH_SAMPLES, stop), dtype=float)
+            cycles = np.interp(time, points, self.phase / (2 * np.pi))
+            angle = (cycles - np.floor(cycles)).astype(np.float32) * np.float32(2 * np.pi)
+            cosine, sine = np.cos(angle), np.sin(angle)
+            for channel, envelope in zip(samples, 2 * self.envelope, strict=True):
+                fine = np.interp(time, points, envelope).astype(np.complex64)
+                channel[first : first + len(time)] += fine.real * cosine - fine.imag * sine
 
 
 def take_tone(spectra: NDArray[np.complex64], ridge: Ridge, stft: Stft, length: int) -> Tone | None:
