@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
 Job = TypeVar("Job")
@@ -27,3 +28,16 @@ def map_in_order(work: Callable[[Job], Result], jobs: Sequence[Job], threads: in
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+@contextmanager
+def meanwhile(work: Callable[[], object], threads: int | None) -> Iterator[None]:
+    """Have `work` done by the end of the block: beside it, unless there is to be only one thread."""
+    if threads == 1:
+        yield
+        work()
+        return
+    with ThreadPoolExecutor(1) as pool:
+        done = pool.submit(work)
+        yield
+        done.result()

@@ -67,7 +67,10 @@ def dehowl_file(
     with _opened(path, settings, plot) as (recording, changes):
         working, drawing = _split(progress, plot)
         cleaning = Cleaning(recording.tracks, settings, working, paper=paper, log_costs=log is not None)
-        write_repaired(recording, output, _watched(cleaning, changes), overwrite=overwrite, removed_output=removed)
+        patches = _watched(cleaning, changes)
+        write_repaired(
+            recording, output, patches, overwrite=overwrite, removed_output=removed, threads=settings.threads
+        )
         findings = cleaning.removed()
         recording.notes += cleaning.notes()
         if log is not None:

@@ -6,8 +6,9 @@ Encoders are imported where they are used, so that a WAV file does not pay for l
 import shutil
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -22,6 +23,7 @@ from howlkill.audio.source import Patch
 from howlkill.audio.track import Audio, blocks, check_limits, temporary_path, using_temporary_folder
 from howlkill.errors import HowlkillError
 from howlkill.outputs import StrPath, check_output, explaining_os_errors, is_standard_stream, replacing, same_file
+from howlkill.parallel import meanwhile
 
 _SNDFILE_CONTAINERS = ("wav", "w64", "aiff", "caf", "au", "flac")
 _FLAC_FORMAT = integer_format(24)
@@ -34,6 +36,7 @@ def write_repaired(
     *,
     overwrite: bool,
     removed_output: StrPath | None = None,
+    threads: int | None = None,
 ) -> None:
     """Write the recording minus its patches, of which there is one iterable for each track.
 
@@ -49,17 +52,24 @@ def write_repaired(
         if same_file(output, removed_output):
             raise HowlkillError(f"{target.name}: cannot take both the cleaned and the removed sound")
 
-    with ExitStack() as files:
-        repaired = [Repaired(files, track, its) for track, its in zip(recording.tracks, patches, strict=True)]
+    skip_bytes = recording.id3_bytes if target.keeps_container else 0  # on a pipe, a WAV must start with RIFF
+    with ExitStack() as files, _publishing(output, overwrite, [recording.path], skip_bytes) as path:
+        patched = target.keeps_container and bool(recording.extent or recording.adpcm)
+        with meanwhile(partial(shutil.copyfile, recording.file, path), threads) if patched else nullcontext():
+            repaired = [Repaired(files, track, its) for track, its in zip(recording.tracks, patches, strict=True)]
         if removed_output is not None:
             removed, removed_target = [Removed(audio) for audio in repaired], new_target(removed_output)
             if removed_target.container == "flac" and not recording.tracks[0].lossy:
                 _check_flac_holds(removed[0], removed_target, tolerance=0)
-            path = files.enter_context(_publishing(removed_output, overwrite, [recording.path]))
-            _write_new(path, removed_target, removed, {})
-        skip_bytes = recording.id3_bytes if target.keeps_container else 0  # on a pipe, a WAV must start with RIFF
-        with _publishing(output, overwrite, [recording.path], skip_bytes) as path:
-            recording.notes += _write(path, target, recording, repaired)
+            removed_path = files.enter_context(_publishing(removed_output, overwrite, [recording.path]))
+            with explaining_os_errors(removed_target.name, "write"):
+                _write_new(removed_path, removed_target, removed, {})
+        if patched:
+            _overwrite(path, recording, repaired[0])
+        elif target.keeps_container and not any(audio.spans for audio in repaired):
+            shutil.copyfile(recording.file, path)
+        else:
+            recording.notes += _encode_afresh(path, target, recording, repaired)
 
 
 def write_audio(
@@ -73,17 +83,6 @@ def write_audio(
     check_limits(target.name, audio.rate, audio.channels)
     with _publishing(path, overwrite) as temporary:
         _write_new(temporary, target, [audio], {}, subtype)
-
-
-def _write(path: Path, target: Target, recording: Recording, repaired: Sequence[Repaired]) -> list[str]:
-    if target.keeps_container and (recording.extent or not any(audio.spans for audio in repaired)):
-        corrections = recording.extent.corrections if recording.extent else ()
-        _copy_and_overwrite(recording.file, path, chain(corrections, repaired[0].changed_bytes()))
-        return []
-    if target.keeps_container and recording.adpcm:
-        _copy_and_overwrite(recording.file, path, recording.adpcm.changed_bytes(repaired[0]))
-        return []
-    return _encode_afresh(path, target, recording, repaired)
 
 
 def _encode_afresh(path: Path, target: Target, recording: Recording, repaired: Sequence[Repaired]) -> list[str]:
@@ -106,10 +105,12 @@ def _encode_afresh(path: Path, target: Target, recording: Recording, repaired: S
     return notes
 
 
-def _copy_and_overwrite(source: Path, path: Path, changes: Iterable[tuple[int, bytes]]) -> None:
-    shutil.copyfile(source, path)
+def _overwrite(path: Path, recording: Recording, repaired: Repaired) -> None:
+    """Change only the repaired samples, and a faulty header, in a copy of the recording's file."""
+    corrections = recording.extent.corrections if recording.extent else ()
+    changes = recording.adpcm.changed_bytes(repaired) if recording.adpcm else repaired.changed_bytes()
     with path.open("r+b") as file:
-        for position, data in changes:
+        for position, data in chain(corrections, changes):
             file.seek(position)
             file.write(data)
 

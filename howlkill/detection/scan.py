@@ -15,6 +15,7 @@ DEPTH_DB = 55.0  # how far a peak may lie below its frame's whole power
 LOWEST_HZ = 50.0
 CHUNK_SAMPLES = 100_000  # small enough for a chunk's arrays to stay in cache
 SILENT_POWER = 1e-14  # relative to a recording brought to an RMS level of 0.1
+DB_PER_NEPER = np.float32(10 / np.log(10))  # without AVX-512, NumPy's log10 is five times slower than its log
 
 Floats = NDArray[np.float32]
 Indices = NDArray[np.intp]
@@ -75,7 +76,7 @@ def scan(source: Source, frames: range, gains: Floats) -> Scan:
         power = power[0] + power[1] if len(power) == 2 else power.sum(axis=0)
         power += np.float32(SILENT_POWER)
         total_db[rows] = 10 * np.log10(power.sum(axis=1))
-        np.multiply(np.log10(power, out=power), np.float32(10), out=level_db[rows])
+        np.multiply(np.log(power, out=power), DB_PER_NEPER, out=level_db[rows])
         found.append(_find_peaks(spectra, level_db[rows], total_db[rows], row, round(LOWEST_HZ / bin_hz)))
     peaks = Peaks(*map(np.concatenate, zip(*found, strict=True)))
     frame_s = stft.hop / source.rate
@@ -100,7 +101,8 @@ def _find_peaks(
 
     below, top, above = (level_db[row, column + step] for step in (-1, 0, 1))
     offset = 0.5 * (above - below) / ((top - below) + (top - above))
-    turn = (spectra[:, row + 1, column] * spectra[:, row, column].conj()).sum(axis=0)
+    cell = row * spectra.shape[2] + column
+    turn = sum(channel[1:].take(cell) * channel.take(cell).conj() for channel in spectra)
     position = column.astype(np.float32) + offset
     # With frames half a window apart the phase turns by π for each bin of frequency.
     fine_position = position + (np.angle(turn) / np.float32(np.pi) - position + 1) % 2 - 1

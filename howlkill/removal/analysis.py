@@ -10,6 +10,7 @@ from howlkill.removal.view import HARMONICS, Floats, View, choose_bins
 from howlkill.ridge import power_of, ridge_transform, trace
 
 TONE_BINS = 4  # how far a tone spreads to each side
+OVERHANG_FRAMES = 2  # half a window
 BUILD_UP_FRAMES = 32  # a loop may ring for a second before it is noticed, which must not pass for programme
 
 
@@ -47,7 +48,12 @@ class Analysis:
             if tone := take_tone(spectra, ridge, stft, length):
                 tone.add_to(self.tones)
         del spectra
-        self.tone_spectra = np.stack([stft.forward(channel).take(bins, axis=1) for channel in self.tones])
+        self.tone_spectra = np.zeros_like(whole)
+        first = max(0, min(ridge.frames.start for ridge in self.ridges) - OVERHANG_FRAMES)
+        last = max(ridge.frames.stop for ridge in self.ridges) + OVERHANG_FRAMES
+        for channel, spectrum in zip(self.tones, self.tone_spectra, strict=True):
+            if (sounding := channel[first * stft.hop : last * stft.hop]).size:
+                spectrum[first : last + 1] = stft.forward(sounding).take(bins, axis=1)
         whole -= self.tone_spectra
         self.view = View(power_of(whole), bins, bin_hz, self.ridges, calm, edited)
         self.rest, self.tone_spectra = whole[:, edited], self.tone_spectra[:, edited]
