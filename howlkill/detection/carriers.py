@@ -19,9 +19,9 @@ def carrying_channels(source: Source, event: Event) -> tuple[int, ...]:
     low, high = (min(round(hz * stft.size / source.rate), stft.size // 2) for hz in (event.low_hz, event.high_hz))
     columns = np.arange(low - FLANK_BINS.max() - 1, high + FLANK_BINS.max() + 2).clip(0, stft.size // 2)
     starts = np.linspace(event.start_s, event.end_s, MOST_FRAMES + 2)[1:-1] * source.rate - stft.size // 2
-    spectra = np.stack(
-        [stft.whole_frames(source.read(at, at + stft.size))[:, 0, columns] for at in map(int, starts)], 1
-    )
+    batches = np.array_split(starts.astype(int), min(MOST_FRAMES, source.channels))  # so that memory stays small
+    excerpts = (np.stack([source.read(at, at + stft.size) for at in batch.tolist()], 1) for batch in batches)
+    spectra = np.concatenate([stft.transform(frames).take(columns, axis=2) for frames in excerpts], 1)
     spectra /= np.abs(spectra).max() or 1
     power, frame = np.abs(spectra) ** 2 + TINY_POWER, np.arange(MOST_FRAMES)
 

@@ -13,7 +13,7 @@ PROMINENCE_DB = 8.0  # how far a peak stands above the mean level of its neighbo
 NEIGHBOUR_BINS = 32
 DEPTH_DB = 55.0  # how far a peak may lie below its frame's whole power
 LOWEST_HZ = 50.0
-CHUNK_SAMPLES = 100_000  # small enough for a chunk's arrays to stay in cache
+CHUNK_SAMPLES = 800_000  # in all channels. With fewer, threads wait for the interpreter; with more, for memory
 SILENT_POWER = 1e-14  # relative to a recording brought to an RMS level of 0.1
 DB_PER_NEPER = np.float32(10 / np.log(10))  # without AVX-512, NumPy's log10 is five times slower than its log
 
@@ -65,7 +65,7 @@ def scan(source: Source, frames: range, gains: Floats) -> Scan:
     stft = scan_transform(source.rate)
     bins, bin_hz = stft.size // 2 + 1, source.rate / stft.size
     level_db, total_db = np.empty((len(frames), bins), np.float32), np.empty(len(frames), np.float32)
-    chunk_frames, found = max(8, CHUNK_SAMPLES // stft.hop), []
+    chunk_frames, found = max(8, CHUNK_SAMPLES // source.channels // stft.hop), []
     for row in range(0, len(frames), chunk_frames):
         chunk, rows = frames[row : row + chunk_frames], slice(row, row + chunk_frames)
         samples = source.read((chunk.start - 2) * stft.hop, chunk.stop * stft.hop)  # one frame early, for the phase

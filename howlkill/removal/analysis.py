@@ -26,7 +26,7 @@ class Analysis:
         self.stft = stft = ridge_transform(rate)
         self.span, bin_hz, length = span, rate / stft.size, samples.shape[1]
         self.unit = np.float32(np.abs(samples).max() or 1)
-        spectra = np.stack([stft.forward(channel / self.unit) for channel in samples])
+        spectra = stft.forward(samples / self.unit)
         frames = spectra.shape[1]
 
         def frames_over(start: float, stop: float, margin: int) -> slice:
