@@ -23,7 +23,8 @@ COMMANDS = (*EVERYDAY_COMMANDS, *RESEARCH_COMMANDS)
 def main() -> None:
     command = sys.argv[1] if len(sys.argv) > 1 else None
     if command in EVERYDAY_COMMANDS:
-        os.environ.update(ONE_THREAD_ENVIRONMENT)
+        if "numpy" not in sys.modules:  # any later, it would only stop `one_blas_thread` from acting
+            os.environ.update(ONE_THREAD_ENVIRONMENT)
         keep_freed_memory()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
