@@ -34,14 +34,11 @@ class Stft:
         pedestal = WINDOW_PEDESTALS[self.window_name]
         return (pedestal - (1 - pedestal) * np.cos(2 * np.pi * np.arange(self.size) / self.size)).astype(np.float32)
 
-    def transform(self, frames: np.ndarray) -> np.ndarray:
-        """The spectra of (..., size) frames."""
-        # With the default norm NumPy transforms float32 input in double precision, at half the speed.
-        return (np.fft.fft if self.analytic else np.fft.rfft)(frames * self.window, norm="forward")
-
     def whole_frames(self, samples: np.ndarray) -> np.ndarray:
         """The spectra of the frames that fit inside `samples` (..., length), the first starting at sample 0."""
-        return self.transform(sliding_window_view(samples, self.size, axis=-1)[..., :: self.hop, :])
+        frames = sliding_window_view(samples, self.size, axis=-1)[..., :: self.hop, :]
+        # With the default norm NumPy transforms float32 input in double precision, at half the speed.
+        return (np.fft.fft if self.analytic else np.fft.rfft)(frames * self.window, norm="forward")
 
     def forward(self, samples: np.ndarray) -> NDArray[np.complex64]:
         """The spectra of `samples` (..., length), with frames centred from the first sample to past the last."""

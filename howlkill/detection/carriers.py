@@ -21,7 +21,7 @@ def carrying_channels(source: Source, event: Event) -> tuple[int, ...]:
     starts = np.linspace(event.start_s, event.end_s, MOST_FRAMES + 2)[1:-1] * source.rate - stft.size // 2
     batches = np.array_split(starts.astype(int), min(MOST_FRAMES, source.channels))  # so that memory stays small
     excerpts = (np.stack([source.read(at, at + stft.size) for at in batch.tolist()], 1) for batch in batches)
-    spectra = np.concatenate([stft.transform(frames).take(columns, axis=2) for frames in excerpts], 1)
+    spectra = np.concatenate([stft.whole_frames(frames)[:, :, 0].take(columns, axis=2) for frames in excerpts], 1)
     spectra /= np.abs(spectra).max() or 1
     power, frame = np.abs(spectra) ** 2 + TINY_POWER, np.arange(MOST_FRAMES)
 

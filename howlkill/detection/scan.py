@@ -15,7 +15,7 @@ DEPTH_DB = 55.0  # how far a peak may lie below its frame's whole power
 LOWEST_HZ = 50.0
 CHUNK_SAMPLES = 800_000  # in all channels. With fewer, threads wait for the interpreter; with more, for memory
 SILENT_POWER = 1e-14  # relative to a recording brought to an RMS level of 0.1
-DB_PER_NEPER = np.float32(10 / np.log(10))  # without AVX-512, NumPy's log10 is five times slower than its log
+DB_PER_NEPER = np.float32(10 / np.log(10))  # without AVX-512, NumPy's log10 is much slower than its log
 
 Floats = NDArray[np.float32]
 Indices = NDArray[np.intp]

@@ -51,9 +51,8 @@ class Analysis:
         self.tone_spectra = np.zeros_like(whole)
         first = max(0, min(ridge.frames.start for ridge in self.ridges) - OVERHANG_FRAMES)
         last = max(ridge.frames.stop for ridge in self.ridges) + OVERHANG_FRAMES
-        for channel, spectrum in zip(self.tones, self.tone_spectra, strict=True):
-            if (sounding := channel[first * stft.hop : last * stft.hop]).size:
-                spectrum[first : last + 1] = stft.forward(sounding).take(bins, axis=1)
+        sounding = self.tones[:, first * stft.hop : last * stft.hop]
+        self.tone_spectra[:, first : last + 1] = stft.forward(sounding).take(bins, axis=2)
         whole -= self.tone_spectra
         self.view = View(power_of(whole), bins, bin_hz, self.ridges, calm, edited)
         self.rest, self.tone_spectra = whole[:, edited], self.tone_spectra[:, edited]

@@ -22,7 +22,7 @@ FEWEST_FRAMES = 8
 ROUNDS = 2
 MISFIT_SHARE = 0.3  # what is left right at the tone's frequency may be tone that the fit has yet to reach
 FADE_STEPS = 8
-BATCH_SAMPLES = 65536  # a whole piece in double precision would double the peak memory
+BATCH_SAMPLES = 65536  # a whole piece in double precision would set the peak memory
 
 
 @dataclass(frozen=True)
