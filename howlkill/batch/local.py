@@ -15,7 +15,7 @@ from joblib.externals.loky import ProcessPoolExecutor, cpu_count
 
 from howlkill.batch.jobs import Job, JobResult, crashed, run_job
 from howlkill.runtime.blas import ONE_THREAD_ENVIRONMENT
-from howlkill.runtime.process import keep_freed_memory, prepare_exit
+from howlkill.runtime.process import collect_garbage_seldom, keep_freed_memory, prepare_exit
 
 ATTEMPTS = 2
 IDLE_S = 10
@@ -84,6 +84,7 @@ def _new_worker() -> ProcessPoolExecutor:
 def _prepare_worker() -> None:
     prepare_exit()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the command too, which then ends its workers
+    collect_garbage_seldom()
     keep_freed_memory()
 
 

@@ -2,15 +2,16 @@
 
 import sys
 
-from howlkill.runtime.process import prepare_exit
+from howlkill.runtime.process import collect_garbage_seldom, prepare_exit
 
 
 def main() -> None:
     signals = prepare_exit()  # before the slow imports, so that Ctrl-C is quiet during them too
+    collect_garbage_seldom()
     try:
-        from howlkill.cli.app import run
+        from howlkill.cli.launch import launch
 
-        run()
+        launch(sys.argv[1:])
     except BaseException:
         if signals:  # a library may have turned the exit into an error of its own, such as a failed import
             sys.exit(128 + signals[0])

@@ -7,7 +7,8 @@ from typing import Annotated
 import typer
 
 from howlkill.cli import lab_options as lab
-from howlkill.cli.common import Force, Quiet, progress_bar, say, warn
+from howlkill.cli.options import Force, Quiet
+from howlkill.cli.terminal import progress_bar, say, warn
 
 
 def decompose(

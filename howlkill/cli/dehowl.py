@@ -8,10 +8,10 @@ import typer
 
 from howlkill.batch.inputs import is_folder
 from howlkill.cli import options
-from howlkill.cli.common import Force, Quiet
 from howlkill.cli.folder import Request, clean_into
-from howlkill.cli.options import MANY, RESEARCH, SEEING, STEERING, file_option, refuse, refuse_given
+from howlkill.cli.options import MANY, RESEARCH, SEEING, STEERING, Force, Quiet, file_option
 from howlkill.cli.run import Run
+from howlkill.cli.terminal import refuse, refuse_given
 from howlkill.errors import HowlkillError
 from howlkill.results import Result
 from howlkill.settings import DEFAULT_SETTINGS, METHOD_NAMES

@@ -8,8 +8,9 @@ import typer
 
 from howlkill.batch.inputs import is_folder
 from howlkill.cli import options
-from howlkill.cli.common import Force, Quiet, warn
+from howlkill.cli.options import Force, Quiet
 from howlkill.cli.run import Run
+from howlkill.cli.terminal import refuse_given, warn
 from howlkill.results import Result
 from howlkill.settings import DEFAULT_SETTINGS, Settings
 from howlkill.storage.outputs import check_outputs
@@ -54,14 +55,12 @@ def detect(
         force=force, quiet=quiet, as_json=as_json, report=report, recursive=recursive, cores=jobs, scheduler=scheduler
     )
     if stems:
-        options.refuse_given({"--review": review, "--plot": plot}, "is for one recording; give it the clearest stem")
+        refuse_given({"--review": review, "--plot": plot}, "is for one recording; give it the clearest stem")
         results = _detect_in_stems(paths, settings, labels, run)
     elif len(paths) > 1 or is_folder(paths[0]) or scheduler is not None:
         from howlkill.batch.jobs import Job
 
-        options.refuse_given(
-            {"--review": review, "--plot": plot, "--labels": labels}, "is for one recording, on this machine"
-        )
+        refuse_given({"--review": review, "--plot": plot, "--labels": labels}, "is for one recording, on this machine")
         inputs = run.gather(paths)
         files = list(dict.fromkeys(file for file, _ in inputs.files))
         results = run.many([Job(file, settings) for file in files], inputs.failures, files, None)

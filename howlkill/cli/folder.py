@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from howlkill.audio.containers import EXTENSIONS, extension
 from howlkill.batch.inputs import check_collisions, is_folder
-from howlkill.cli.options import refuse
 from howlkill.cli.run import Run
+from howlkill.cli.terminal import refuse
 from howlkill.errors import HowlkillError
 from howlkill.results import Result
 from howlkill.settings import Settings

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from howlkill.cli.common import say, time_option, warn
+from howlkill.cli.options import time_option
+from howlkill.cli.terminal import say, warn
 from howlkill.settings import METHOD_NAMES
 from howlkill.storage.tables import text_table
 

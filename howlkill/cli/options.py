@@ -1,15 +1,14 @@
-"""The options that `dehowl` and `detect` share, and how they become Settings."""
+"""The options that commands share, and how they become Settings."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, NoReturn
+from typing import Annotated, Any
 
 import typer
 
-from howlkill.cli.common import time_option, warn
+from howlkill.cli.terminal import refuse
 from howlkill.errors import HowlkillError
 from howlkill.settings import Settings
-from howlkill.storage.times import parse_span
+from howlkill.storage.times import parse_span, parse_time
 from howlkill.validation import check_settings
 
 SEEING, STEERING, MANY, RESEARCH = "Seeing what it did", "Steering", "Many files", "Research"
@@ -27,6 +26,21 @@ def file_option(name: str, metavar: str, panel: str, help: str) -> Any:
     return typer.Option(name, metavar=metavar, rich_help_panel=panel, help=help, readable=False)
 
 
+def time_option(*names: str, **details: Any) -> Any:
+    """An option that takes seconds or h:mm:ss: `Annotated[float, time_option("--start", help=...)]`."""
+    return typer.Option(*names, parser=_seconds, metavar="TIME", **details)
+
+
+def _seconds(value: str | float) -> float:
+    """Typer hands a parser the default too, as it is."""
+    try:
+        return parse_time(value) if isinstance(value, str) else value
+    except HowlkillError as error:
+        raise typer.BadParameter(str(error)) from error
+
+
+Force = Annotated[bool, typer.Option("--force", "-f", help="Replace outputs that already exist.")]
+Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Print only warnings and errors.")]
 Json = Annotated[bool, typer.Option("--json", rich_help_panel=SEEING, help="Print the findings as one JSON document.")]
 Plot = Annotated[
     Path | None,
@@ -75,19 +89,6 @@ Scheduler = Annotated[
     str | None,
     typer.Option(metavar="ADDRESS", rich_help_panel=MANY, help="Run on a Dask cluster that shares the file system."),
 ]
-
-
-def refuse(reason: str) -> NoReturn:
-    """End with a usage error, in one line."""
-    warn(reason)
-    raise typer.Exit(2)
-
-
-def refuse_given(options: Mapping[str, object], reason: str) -> None:
-    """Refuse the first of `options` that the user gave, rather than ignore it."""
-    for name, value in options.items():
-        if value is not None and value is not False:
-            refuse(f"{name} {reason}")
 
 
 def make_settings(

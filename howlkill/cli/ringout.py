@@ -8,8 +8,9 @@ import typer
 
 from howlkill.batch.inputs import find_inputs
 from howlkill.cli import options
-from howlkill.cli.common import Force, progress_bar, say, warn
+from howlkill.cli.options import Force
 from howlkill.cli.summary import count
+from howlkill.cli.terminal import progress_bar, say, warn
 from howlkill.errors import HowlkillError
 from howlkill.notches import Notch
 from howlkill.settings import DEFAULT_SETTINGS

@@ -1,16 +1,14 @@
 """One run of `dehowl` or `detect`, over one recording or many, from checking its outputs to its exit code."""
 
+import sys
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import typer
-
 from howlkill.batch.inputs import Inputs, find_inputs
-from howlkill.cli.common import progress_bar, say, warn
-from howlkill.cli.options import refuse, refuse_given
 from howlkill.cli.summary import account, count
+from howlkill.cli.terminal import progress_bar, refuse, refuse_given, say, warn
 from howlkill.errors import HowlkillError
 from howlkill.results import Result
 from howlkill.settings import Settings
@@ -27,11 +25,11 @@ if TYPE_CHECKING:
 class Run:
     force: bool
     quiet: bool
-    as_json: bool
-    report: Path | None
-    recursive: bool
-    cores: int | None
-    scheduler: str | None
+    as_json: bool = False
+    report: Path | None = None
+    recursive: bool = False
+    cores: int | None = None
+    scheduler: str | None = None
 
     def one(
         self, work: Callable[..., Result], inputs: Sequence[Path], extras: Sequence[Path | None], main: Path | None
@@ -106,5 +104,5 @@ class Run:
             error = str(result.error)
             warn(f"{result.path}: {error}" if many and not error.startswith(f"{result.path}:") else error)
         if failures:
-            raise typer.Exit(1)
+            sys.exit(1)
         return results

@@ -8,8 +8,8 @@ from typing import Annotated
 
 import typer
 
-from howlkill.cli.common import say, warn
 from howlkill.cli.lab_options import say_table
+from howlkill.cli.terminal import say, warn
 from howlkill.errors import HowlkillError
 
 JSON_VERSION = 1

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from howlkill.cli.common import Force, say, time_option, warn
+from howlkill.cli.options import Force, time_option
+from howlkill.cli.terminal import say, warn
 from howlkill.errors import HowlkillError
 from howlkill.storage.times import format_time
 

@@ -7,6 +7,7 @@ import sys
 
 _STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")  # no system has them all
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+_OBJECTS_PER_COLLECTION = 100_000
 
 
 def prepare_exit() -> list[int]:
@@ -24,8 +25,13 @@ def prepare_exit() -> list[int]:
     for number in signal.Signals:
         if number.name in _STOP_SIGNALS and signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, stop)
-    atexit.register(gc.freeze)  # the last collection would take a tenth of a short run
     return received
+
+
+def collect_garbage_seldom() -> None:
+    """The collections during the imports, and the last one, would take a seventh of a short run."""
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    atexit.register(gc.freeze)
 
 
 def keep_freed_memory() -> None:

@@ -197,7 +197,7 @@ def test_help_imports_nothing_numerical():
 
 def test_cleaning_a_wav_imports_nothing_slow():
     modules, _ = modules_imported_by("dehowl", "howl.wav", "out.wav")
-    slow = {"scipy", "librosa", "matplotlib", "av", "joblib", "sklearn", "dask", "rich", "threadpoolctl"}
+    slow = {"scipy", "librosa", "matplotlib", "av", "joblib", "sklearn", "dask", "rich", "threadpoolctl", "typer"}
     assert "numpy" in modules and not modules & slow
 
 
@@ -218,7 +218,7 @@ def test_version_and_completion(run, monkeypatch):
 @pytest.mark.parametrize(("words", "shown"), [([], True), (["--quiet"], False)])
 def test_a_terminal_gets_a_progress_bar_on_stderr(monkeypatch, words, shown):
     monkeypatch.setenv("TERM", "xterm")
-    impatient = "from howlkill.cli import common, main; common.LONG_WORK_S = 0; main()"
+    impatient = "from howlkill.cli import main, terminal; terminal.LONG_WORK_S = 0; main()"
     screen, terminal = os.openpty()
     command = [sys.executable, "-c", impatient, "detect", "howl.wav", "--json", *words]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=terminal) as process:
@@ -230,3 +230,10 @@ def test_a_terminal_gets_a_progress_bar_on_stderr(monkeypatch, words, shown):
         os.close(screen)
         assert json.load(process.stdout)["version"] == 2
     assert (b"100%" in seen) == shown
+
+
+def test_the_plain_command_does_what_one_with_options_does(run):
+    plain = run("dehowl", "howl.wav", "out.wav")
+    written = Path("out.wav").read_bytes()
+    assert vars(run("dehowl", "howl.wav", "out.wav", "-f", "--sensitivity", 0.5)) == vars(plain)
+    assert Path("out.wav").read_bytes() == written

@@ -1,45 +1,16 @@
-"""What the commands share: printing, the progress bar and common options. Rich loads only when it is used."""
+"""Printing, usage errors and the progress bar. Rich loads only when it is used."""
 
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from threading import Lock
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import NoReturn
 
-import typer
-
-from howlkill.errors import HowlkillError
 from howlkill.progress import Progress, ignore_progress
-from howlkill.storage.times import parse_time
-
-if TYPE_CHECKING:
-    from rich.console import Console
-
-T = TypeVar("T")
 
 LONG_WORK_S = 0.5
 _ESCAPED_CONTROLS = {code: repr(chr(code))[1:-1] for code in (*range(0x20), *range(0x7F, 0xA0))}
-
-Force = Annotated[bool, typer.Option("--force", "-f", help="Replace outputs that already exist.")]
-Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Print only warnings and errors.")]
-
-
-def as_parser(parse: Callable[[str], T]) -> Callable[[Any], T]:
-    """Make an option's parser, whose complaints are usage errors. Typer hands it defaults too, as they are."""
-
-    def parser(value: Any) -> T:
-        try:
-            return parse(value) if isinstance(value, str) else value
-        except HowlkillError as error:
-            raise typer.BadParameter(str(error)) from error
-
-    return parser
-
-
-def time_option(*names: str, **details: Any) -> Any:
-    """An option that takes seconds or h:mm:ss: `Annotated[float, time_option("--start", help=...)]`."""
-    return typer.Option(*names, parser=as_parser(parse_time), metavar="TIME", **details)
 
 
 def say(line: str = "", *, stderr: bool = False) -> None:
@@ -52,11 +23,17 @@ def warn(line: str) -> None:
     say(f"howlkill: {line}", stderr=True)
 
 
-def console(*, stderr: bool = False) -> "Console":
-    """A Rich console that prints text as it is, with no markup."""
-    from rich.console import Console
+def refuse(reason: str) -> NoReturn:
+    """End with a usage error, in one line."""
+    warn(reason)
+    sys.exit(2)
 
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+def refuse_given(options: Mapping[str, object], reason: str) -> None:
+    """Refuse the first of `options` that the user gave, rather than ignore it."""
+    for name, value in options.items():
+        if value is not None and value is not False:
+            refuse(f"{name} {reason}")
 
 
 @contextmanager
@@ -83,9 +60,11 @@ def progress_bar(description: str, *, quiet: bool = False) -> Iterator[Progress]
 
 @contextmanager
 def _visible_bar(description: str) -> Iterator[Progress]:
-    from rich import progress
+    from rich import console, progress
 
     columns = (progress.TextColumn("{task.description}", markup=False), *progress.Progress.get_default_columns()[1:])
-    with progress.Progress(*columns, console=console(stderr=True), transient=True, redirect_stdout=False) as bar:
+    with progress.Progress(
+        *columns, console=console.Console(stderr=True), transient=True, redirect_stdout=False
+    ) as bar:
         task = bar.add_task(description.translate(_ESCAPED_CONTROLS), total=1)
         yield lambda fraction: bar.update(task, completed=fraction)
