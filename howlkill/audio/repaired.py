@@ -14,12 +14,12 @@ class Repaired:
     """The `Audio` that is `track` minus what was removed from it in `patched`, rounded to the track's own format."""
 
     def __init__(self, track: Track, patched: Patched) -> None:
-        self.track, self._patched, self.spans = track, patched, patched.spans
+        self.track, self._patched, self.spans, self.touches = track, patched, patched.spans, patched.touches
         self.rate, self.channels, self.frames, self.format = track.rate, track.channels, track.frames, track.format
 
     def codes(self, start: int, stop: int) -> NDArray:
         codes = self.track.codes(start, stop)
-        if self._patched.touches(start, stop):
+        if self.touches(start, stop):
             removed = np.stack(list(self._patched.removed(start, stop)), axis=1)  # faster than copying a transpose
             samples = np.empty(removed.shape)
             self.format.decode(codes, samples)
@@ -32,7 +32,7 @@ class Repaired:
         return self.track.decoded(self.codes(start, stop), start)
 
     def read(self, start: int, stop: int) -> NDArray[np.float32]:
-        if not self._patched.touches(start, stop):
+        if not self.touches(start, stop):
             return self.track.read(start, stop)
         samples = np.zeros((self.channels, stop - start), np.float32)
         first, last = max(start, 0), min(stop, self.frames)

@@ -136,12 +136,12 @@ def _encode_afresh(
     path: Path, target: Target, recording: Recording, repaired: Sequence[Repaired], threads: int | None
 ) -> list[str]:
     """Write a new file, and say what it lacks of the recording's."""
-    from howlkill.audio.codecs import sndfile, tags
+    from howlkill.audio.codecs import tags
     from howlkill.audio.inventory import lost_notes
 
     notes = []
     if target.keeps_container and isinstance(recording, SndfileRecording) and target.container != "ogg":
-        sndfile.encode(path, repaired[0], recording.encoding, tags.basic(recording), threads)
+        _encode_as_before(path, recording, repaired[0], threads)
     elif isinstance(recording, FfmpegRecording) and (
         target.keeps_container or target.container not in _SNDFILE_CONTAINERS
     ):
@@ -155,6 +155,17 @@ def _encode_afresh(
     stale = tags.carry(recording, path, target.container, changed=any(audio.spans for audio in repaired))
     channels = max(audio.channels for audio in repaired)
     return notes + lost_notes(recording.file, path, with_picture=target.keeps_picture, channels=channels, stale=stale)
+
+
+def _encode_as_before(path: Path, recording: SndfileRecording, repaired: Repaired, threads: int | None) -> None:
+    from howlkill.audio.codecs import sndfile, tags
+
+    if recording.container == "flac":
+        from howlkill.audio.codecs.flac import splice_flac
+
+        if splice_flac(path, recording.file, repaired, threads):
+            return
+    sndfile.encode(path, repaired, recording.encoding, tags.basic(recording), threads)
 
 
 def _convert(path: Path, target: Target, recording: Recording, repaired: Repaired) -> list[str]:

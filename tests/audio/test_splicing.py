@@ -1,10 +1,13 @@
-"""AAC is encoded again only around its repairs."""
+"""AAC and FLAC are encoded again only around their repairs."""
+
+import hashlib
 
 import av
 import numpy as np
 import pytest
+import soundfile
 from audio_files import add_audio, audio_packets, decode, packets_of, programme, read, snr_db, write_repaired
-from mutagen import mp4
+from mutagen import flac, mp4
 
 from howlkill.audio.codecs import splicing
 from howlkill.audio.recording import open_recording
@@ -116,3 +119,27 @@ def test_a_track_with_no_clean_seam_is_encoded_whole(tmp_path):
     wanted = repair(tmp_path / "in.m4a", tmp_path / "out.m4a")
     assert len(changed_packets(tmp_path / "in.m4a", tmp_path / "out.m4a")) > FRAMES // PACKET
     assert worst_frame_db(wanted, tmp_path / "out.m4a") > 15
+
+
+@pytest.mark.parametrize(
+    ("width", "channels", "rate", "block"), [(2, 2, 48_000, 4608), (3, 1, 44_101, 200), (3, 6, 12_000, 1000)]
+)
+def test_only_the_repaired_frames_of_flac_change(tmp_path, width, channels, rate, block):
+    source, output, howls = tmp_path / "in.flac", tmp_path / "out.flac", (0, MIDDLE)
+    with av.open(str(source), "w") as file:
+        stream = add_audio(file, "flac", rate, channels)
+        stream.codec_context.format = {2: "s16", 3: "s32"}[width]
+        stream.codec_context.options.update(
+            frame_size=str(block), compression_level="0", bits_per_raw_sample=str(8 * width)
+        )
+        file.mux(audio_packets(stream, programme(FRAMES, channels) / 2))
+    with source.open("ab") as file:
+        file.write(id3v1 := b"TAG".ljust(128, b"x"))
+    wanted = repair(source, output, howls)
+    codes = soundfile.read(output, FRAMES, dtype="int32", always_2d=True)[0]  # libFLAC checks every frame's checksums
+    assert np.abs(codes / 2**31 - wanted).max() <= 2.0 ** (1 - 8 * width)
+    stored = codes.astype("<i4").reshape(-1, 1).view(np.uint8)[:, -width:].tobytes()
+    assert flac.FLAC(output).info.md5_signature == int.from_bytes(hashlib.md5(stored).digest())
+    touched = {index for at in howls for index in range(at // block, (at + HOWL_FRAMES - 1) // block + 1)}
+    assert set(changed_packets(source, output)) - {FRAMES // block} == touched
+    assert output.read_bytes().endswith(id3v1) and output.read_bytes().count(id3v1) == 1
