@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
-from howlkill.api.steering import check_fit, listed_findings, unanswered_directions
+from howlkill.api.steering import check_fit, listed_findings, listing_notes, unanswered_directions
 from howlkill.api.timeline import end_s
 from howlkill.api.tracks import DETECTION_SHARE, default_chain, find_in_tracks, removed_and_left, repair_tracks
 from howlkill.api.views import Views
@@ -87,7 +87,7 @@ def dehowl_file(
         notes = [
             *conversion_notes,
             *(note for repair in repairs for note in repair.notes),
-            *(listing.notes if listing else ()),
+            *(listing_notes(listing, recording.tracks) if listing else ()),
         ]
         findings = replace(findings, suspects=findings.suspects + listed.suspects)
         result = _result(path, recording, settings, findings, os.fspath(output), notes)

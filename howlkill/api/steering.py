@@ -26,6 +26,12 @@ def listed_findings(listing: Listing, tracks: Sequence[Source]) -> Findings:
     return Findings(tuple(map(moved, findings.events)), tuple(map(moved, findings.suspects)))
 
 
+def listing_notes(listing: Listing, tracks: Sequence[Source]) -> Iterator[str]:
+    yield from listing.notes
+    if listing.is_from_mono([track.channels for track in tracks]):
+        yield "the list looks like that of a mono copy, so it was applied to every channel that carries the feedback"
+
+
 def check_fit(name: str, tracks: Sequence[Source], settings: Settings) -> None:
     """Refuse to be steered to what a recording does not have: the directions were meant for another one."""
     nyquist_hz = max(track.rate for track in tracks) / 2

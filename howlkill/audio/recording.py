@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, BinaryIO
 from howlkill.audio.pcm.adpcm import AdpcmBlocks, find_blocks
 from howlkill.audio.pcm.chunks import RIFF, Bytes
 from howlkill.audio.pcm.headers import read_header
-from howlkill.audio.pcm.recovery import Extent, compressed_wav_notes, find_extent
+from howlkill.audio.pcm.recovery import Extent, compressed_wav_notes, find_extent, whole_gsm_frames
 from howlkill.audio.track import Track, check_limits, temporary_path, using_temporary_folder
 from howlkill.errors import HowlkillError
 from howlkill.storage.outputs import StrPath, explaining_os_errors, is_standard_stream
@@ -21,6 +21,8 @@ from howlkill.storage.outputs import StrPath, explaining_os_errors, is_standard_
 if TYPE_CHECKING:
     from howlkill.audio.codecs.decoding import Stream
     from howlkill.audio.codecs.sndfile import Encoding
+
+_VOC_SLACK_BYTES = 16  # writers disagree on whether a block's size counts its header
 
 
 @dataclass(frozen=True)
@@ -113,9 +115,11 @@ def _open(files: ExitStack, path: Path, local: Path, name: str, threads: int | N
 
     from howlkill.audio.codecs import sndfile
 
-    if not _is_mpeg(data) and (decoded := sndfile.decode(files, local, name, threads=threads)):
+    if not _is_only_for_ffmpeg(data) and (decoded := sndfile.decode(files, local, name, threads=threads)):
         spool, encoding = decoded
         container = {"WAVEX": "wav", "RF64": "wav"}.get(encoding.format, encoding.format.lower())
+        if (container, encoding.subtype) == ("wav", "GSM610"):
+            spool.frames = min(spool.frames, whole_gsm_frames(data))
         notes = compressed_wav_notes(data, spool.frames / spool.rate)
         if blocks := find_blocks(data):
             return AdpcmRecording(path, local, container, [spool], notes, data.start, blocks)
@@ -142,12 +146,17 @@ def is_recording(path: Path) -> bool:
 
     with suppress(OSError), path.open("rb") as file:
         data = Bytes(file)
-        return bool(read_header(data)) or probe.has_sound(path) or (not _is_mpeg(data) and sndfile.opens(path))
+        return (
+            bool(read_header(data)) or probe.has_sound(path) or (not _is_only_for_ffmpeg(data) and sndfile.opens(path))
+        )
     return False
 
 
-def _is_mpeg(data: Bytes) -> bool:
-    """libsndfile must not even open MP3, bare or in a WAV file, because its decoder prints warnings."""
+def _is_only_for_ffmpeg(data: Bytes) -> bool:
+    """libsndfile prints warnings as it opens MP3, bare or in a WAV file, and plays a VOC's later headers as sound."""
+    if data.at(0, 19) == b"Creative Voice File":
+        block_at = int.from_bytes(data.at(20, 2), "little")
+        return block_at + int.from_bytes(data.at(block_at + 1, 3), "little") + _VOC_SLACK_BYTES < data.size
     if data.at(0, 4) != b"RIFF":
         return data.at(0, 2) >= b"\xff\xe0"
     format_at, _ = RIFF.find(data, 12, {b"fmt "}).get(b"fmt ", (0, 0))

@@ -16,6 +16,8 @@ from howlkill.audio.track import blocks
 _TAG = re.compile(r"replaygain_|mp3gain_|r128_(track|album)_gain|itunnorm|^(rva2|rvad|rgad)\b", re.IGNORECASE)
 _OLD_PRIMING = "iTunSMPB"  # describes the old encoder, so it goes without a word
 _CHUNKS = (b"levl", b"ovvw", b"MD5 ")
+_LOUDNESS_ELEMENTS = rb"(?:BWF_)?(?:LOUDNESS\w*|MAX_\w+_(?:LOUDNESS|PEAK_LEVEL))|(?:\w+:)?loudnessMetadata"
+_XML_LOUDNESS = re.compile(rb"<(%b)\b[^<>]*(?<!/)>.{0,2000}?</\1>" % _LOUDNESS_ELEMENTS, re.DOTALL)
 _BEXT_VERSION_AT, _BEXT_LOUDNESS_AT = 346, 412
 _BEXT_NO_LOUDNESS = struct.pack("<5h", *[0x7FFF] * 5)  # EBU Tech 3285
 
@@ -81,6 +83,9 @@ def stale_chunk_changes(data: Bytes, repaired: Repaired, dropped: list[str]) -> 
             if version == 2 and any(loudness) and loudness != _BEXT_NO_LOUDNESS:
                 dropped.append("the loudness in the bext chunk")
                 yield data.start + body_at + _BEXT_LOUDNESS_AT, _BEXT_NO_LOUDNESS
+        elif name in (b"iXML", b"axml") and _XML_LOUDNESS.search(text := data.at(body_at, size)):
+            dropped.append(f"the loudness in the {name.decode()} chunk")
+            yield data.start + body_at, _XML_LOUDNESS.sub(lambda element: b" " * len(element[0]), text)
         elif name.lower() == b"id3 ":
             id3_blocks.append((body_at, size))
     for position, size in id3_blocks:

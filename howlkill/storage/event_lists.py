@@ -3,13 +3,13 @@
 import json
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from howlkill.errors import HowlkillError
 from howlkill.events import Event, Findings
-from howlkill.storage.labels import parse_labels, point_lines
+from howlkill.storage.labels import names_a_lone_channel, parse_labels, point_lines
 from howlkill.storage.outputs import StrPath, explaining_os_errors
 from howlkill.storage.report import JSON_VERSION, event_from_json
 
@@ -25,16 +25,28 @@ class Listing:
         from_first_sample: Whether their times count from each track's first sample, as in version 1 of the JSON.
         labels: The text, if it is a file of labels.
         notes: For the user.
+        may_be_of_a_copy: Whether detection may have written it for another copy of the recording, such as a mono one.
     """
 
     findings: Findings
     from_first_sample: bool = False
     labels: str | None = None
     notes: tuple[str, ...] = ()
+    may_be_of_a_copy: bool = False
 
     def for_tracks(self, channels: Sequence[int]) -> Findings:
         """The findings, for a recording whose audio tracks have these numbers of channels."""
-        return self.findings if self.labels is None else parse_labels(self.labels, channels)
+        findings = self.findings if self.labels is None else parse_labels(self.labels, channels)
+        if not self.is_from_mono(channels):
+            return findings
+        return Findings(
+            *(tuple(replace(e, channels=()) for e in kind) for kind in (findings.events, findings.suspects))
+        )
+
+    def is_from_mono(self, channels: Sequence[int]) -> bool:
+        """Whether it names only the first of several channels, and so is taken to mean all that carry the feedback."""
+        named = {channel for event in self.findings.events + self.findings.suspects for channel in event.channels}
+        return self.may_be_of_a_copy and named == {0} and max(channels) > 1
 
 
 class EventList:
@@ -55,10 +67,11 @@ class EventList:
 
     def for_recording(self, recording: StrPath, *, alone: bool) -> Listing:
         """What is listed for `recording`. When it is cleaned `alone`, a list for one recording may call it anything."""
-        if alone and len(self._by_recording) == 1:
+        listing = self._by_recording.get(os.path.realpath(recording))
+        if listing is None and alone and len(self._by_recording) == 1:
             (listing,) = self._by_recording.values()
-        else:
-            listing = self._by_recording.get(os.path.realpath(recording))
+            if listing and self.is_json:
+                listing = replace(listing, may_be_of_a_copy=True)
         if listing is None:
             raise HowlkillError(f"{self.path} has no findings for this recording", path=recording)
         return listing
@@ -68,7 +81,7 @@ def _read_labels(text: str, path: Path) -> Listing:
     findings, points = parse_labels(text), point_lines(text)
     more = f" and {len(points) - 1} more" * (len(points) > 1)
     notes = (f"{path}: passed over the point label in line {points[0]}{more}",) if points else ()
-    return Listing(findings, labels=text, notes=notes)
+    return Listing(findings, labels=text, notes=notes, may_be_of_a_copy=names_a_lone_channel(text))
 
 
 def _parse_json(text: str) -> dict[str, Listing | None]:

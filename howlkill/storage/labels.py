@@ -26,6 +26,7 @@ _CHANNELS = re.compile(r"\bchannels?\s+(\d{1,4}(?:\s*(?:\+|,|and)\s*\d{1,4}\b(?!
 _TRACK = re.compile(r"\btrack\s+(\d{1,4})", re.IGNORECASE)
 _BARE_FREQUENCY = re.compile(r"~?\s*(\d+(?:[.,]\d+)?)\s*(k?)", re.IGNORECASE)
 _AS_WRITTEN = re.compile(r"(feedback|suspect) \d+[.,]\d Hz")
+_MONO_AS_FIRST_WRITTEN = re.compile(_AS_WRITTEN.pattern + r", channel 1(, track \d+)?")
 _KIND_WORDS: dict[Kind, str] = {"howl": "band", "ringing": "ringing PA", "echo": "echo loop"}
 _SUSPECT = re.compile(r"suspect\b", re.IGNORECASE)
 
@@ -87,6 +88,11 @@ def parse_labels(text: str, channels: Sequence[int] | None = None) -> Findings:
         events=tuple(event for words, event in labels if not _SUSPECT.match(words)),
         suspects=tuple(event for words, event in labels if _SUSPECT.match(words)),
     )
+
+
+def names_a_lone_channel(text: str) -> bool:
+    """Whether some labels are as version 0.1.0 wrote them for a mono recording, too."""
+    return any(_MONO_AS_FIRST_WRITTEN.fullmatch(words) for *_, words in _lines(text))
 
 
 def point_lines(text: str) -> list[int]:

@@ -2,6 +2,7 @@
 
 import os
 import stat
+import struct
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -16,6 +17,7 @@ StrPath = str | os.PathLike[str]
 
 STANDARD_STREAM = "-"
 """The name that stands for stdin or stdout."""
+_ACL_USERS_AND_GROUPS = (2, 4, 8)  # ACL_USER, ACL_GROUP_OBJ and ACL_GROUP
 
 
 def is_standard_stream(path: StrPath) -> bool:
@@ -47,13 +49,29 @@ def keep_private(path: Path, inputs: Iterable[StrPath], mode: int | None = None)
     """Give a file `mode`, or its own, less the access of whoever cannot read one of the `inputs`."""
     own = path.stat()
     mode = stat.S_IMODE(own.st_mode if mode is None else mode)
-    for source in filter(None, (_status(source, sys.stdin) for source in inputs)):
-        if not source.st_mode & stat.S_IROTH:
+    own_list = _access_list(path)
+    for name in inputs:
+        if (source := _status(name, sys.stdin)) is None:
+            continue
+        its_list = _access_list(name)
+        # Under an access list, the group's bits apply to all whom it names, and it may shut some of the others out.
+        same_group = (source.st_gid, its_list) == (own.st_gid, own_list)
+        is_public = source.st_mode & stat.S_IROTH and (same_group or not its_list)
+        if not is_public:
             mode &= ~stat.S_IRWXO
-        if not source.st_mode & (stat.S_IRGRP if source.st_gid == own.st_gid else stat.S_IROTH):
+        if not (source.st_mode & stat.S_IRGRP if same_group else is_public):
             mode &= ~stat.S_IRWXG
     with suppress(OSError):  # the file system has no permissions, or the file is another user's
         path.chmod(mode)
+
+
+def _access_list(path: StrPath) -> set[tuple[int, ...]]:
+    """Who may read, by those entries of a Linux access control list that the permission bits do not show."""
+    with suppress(OSError, AttributeError):  # it has none, or this is another system
+        stored = os.getxattr(sys.stdin.fileno() if is_standard_stream(path) else path, "system.posix_acl_access")
+        entries = struct.iter_unpack("<HHI", stored[4:])
+        return {(kind, who, rights & stat.S_IROTH) for kind, rights, who in entries if kind in _ACL_USERS_AND_GROUPS}
+    return set()
 
 
 @contextmanager

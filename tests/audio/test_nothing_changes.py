@@ -341,3 +341,54 @@ def test_a_late_start_and_a_gap_become_silence_where_there_are_no_timestamps(tmp
         )
         with open_recording(path) as recording:
             assert recording.tracks[0].clock.player_s(0.9) == pytest.approx(0.9 + length / RATE, abs=0.001)
+
+
+def test_loudness_in_xml_is_dropped_and_the_rest_of_it_stays(tmp_path):
+    loudness = "<LOUDNESS><LOUDNESS_VALUE>-23</LOUDNESS_VALUE></LOUDNESS>"
+    peak = "<BEXT><BWF_MAX_TRUE_PEAK_LEVEL>-1</BWF_MAX_TRUE_PEAK_LEVEL></BEXT>"
+    ixml = chunk(b"iXML", f"<BWFXML>{loudness}<TAKE>3</TAKE>{peak}</BWFXML>".encode())
+    (tmp_path / "in.wav").write_bytes(wav_bytes(pcm16(programme(3000)), after=ixml))
+    (note,) = repair(tmp_path / "in.wav", tmp_path / "out.wav")
+    kept = (tmp_path / "out.wav").read_bytes()[-len(ixml) :][8:].strip(b"\0")
+    assert "iXML" in note and kept.replace(b" ", b"") == b"<BWFXML><TAKE>3</TAKE><BEXT></BEXT></BWFXML>"
+
+
+def test_the_reel_stays_with_the_timecode(tmp_path):
+    tags = {"timecode": "10:00:00:0", "reel_name": "A001"}
+    source = write_video(tmp_path / "in.mov", [("aac", RATE)], prepare=lambda it: it.streams[0].metadata.update(tags))
+    assert repair(source, tmp_path / "out.mov") == []
+    with av.open(str(tmp_path / "out.mov")) as file:
+        assert file.streams.data[0].metadata.items() >= tags.items()
+    assert "reel_name" in repair(source, tmp_path / "out.wav")[0]
+
+
+def test_dolby_keeps_its_purpose(tmp_path):
+    with av.open(str(tmp_path / "in.ac3"), "w") as file:
+        stream = file.add_stream("ac3", RATE, options={"audio_service_type": "vi"})
+        stream.codec_context.layout = "stereo"
+        file.mux(audio_packets(stream, voices(9000, 2)))
+    repair(tmp_path / "in.ac3", tmp_path / "out.ac3")
+    assert (tmp_path / "out.ac3").read_bytes()[5] & 7 == 2
+
+
+def test_long_priming_in_matroska_is_not_taken_for_a_cut(tmp_path):
+    repair(write_lossy(tmp_path / "in.mp3", "libmp3lame", programme(20_007, 1), 8000), tmp_path / "out.mkv")
+    assert read(tmp_path / "out.mkv")[1] == []
+
+
+@pytest.mark.parametrize(("lacking_bytes", "blocks"), [(0, 11), (30, 10)])
+def test_gsm_gains_no_block(tmp_path, lacking_bytes, blocks):
+    soundfile.write(source := tmp_path / "in.wav", programme(11 * 320, 1), 8000, "GSM610")
+    os.truncate(source, source.stat().st_size - lacking_bytes)
+    repair(source, tmp_path / "out.wav")
+    assert len(decode(tmp_path / "out.wav")[0]) == blocks * 320
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "renamed"),
+    [("a.voc", "pcm_s16le", "b.voc"), ("a.wav", "g722", "b.wav"), ("a.caf", "adpcm_ima_qt", "b.wav")],
+)
+def test_rare_and_misnamed_formats_keep_their_sound(tmp_path, name, codec, renamed):
+    source = write_lossy(tmp_path / name, codec, programme(9600, 1), 16_000).rename(tmp_path / renamed)
+    output, _ = repair_as_advised(source, tmp_path / f"out{source.suffix}")
+    assert snr_db(decode(source)[0] - howl(9600, 1), decode(output)[0]) > 50

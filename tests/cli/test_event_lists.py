@@ -256,3 +256,20 @@ def test_a_wrong_value_in_json_gets_one_line(run, wrong):
     Path("list").write_text(document(suspects=[{"start_s": 0, "end_s": 2, **wrong}]))
     (line,) = run("dehowl", "clean.wav", "out.wav", "--events", "list", code=1).err.splitlines()
     assert f"suspects[0]: {next(iter(wrong))} must be" in line
+
+
+@pytest.mark.parametrize("name", ["findings-1.json", "labels-1.txt"])
+def test_a_stored_list_from_a_mono_copy_repairs_each_channel_that_howls(run, speech, name):
+    howling, clean, rate = speech
+    sf.write("stereo.wav", np.stack([howling, howling / 2, clean], axis=1), rate)
+    done = run("dehowl", "stereo.wav", "out.wav", "--events", Path(__file__).parent / "stored" / name)
+    before, after = sf.read("stereo.wav")[0], sf.read("out.wav")[0]
+    assert "mono copy" in done.err and np.std(2 * after[:, 1] - clean) < 0.2 * np.std(howling - clean)
+    assert np.array_equal(before[:, 2], after[:, 2])
+
+
+def test_json_that_names_the_recording_keeps_to_its_channels():
+    Path("list").write_text(document({"start_s": 1, "end_s": 2, "channels": [0]}))
+    listed = EventList(Path("list"))
+    assert listed.for_recording("howl.wav", alone=True).for_tracks([2]).events[0].channels == (0,)
+    assert listed.for_recording("other.wav", alone=True).for_tracks([2]).events[0].channels == ()

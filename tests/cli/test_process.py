@@ -1,6 +1,7 @@
 """Who can read what the command writes, and how it ends when its surroundings fail."""
 
 import os
+import struct
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +9,7 @@ from threading import Event
 
 import pytest
 
+from howlkill import HowlkillError, models
 from howlkill.runtime import blas
 from howlkill.runtime.threads import available_cores, in_background
 from howlkill.storage.outputs import replacing
@@ -95,3 +97,24 @@ def test_the_nmf_has_every_core_under_a_blas_that_cannot_be_asked(monkeypatch):
     assert blas.blas_threads() == available_cores()
     with blas.one_blas_thread():
         assert blas.blas_threads() == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's access control lists")
+@pytest.mark.parametrize(("on_input", "on_folder", "mode"), [(1, 0, 0o600), (0, 1, 0o600), (1, 1, 0o640)])
+def test_an_access_list_lets_nobody_new_read_the_output(on_input, on_folder, mode):
+    """The list lets one named user read, and not the file's group."""
+    entries = [(1, 6, -1), (2, 4, 4321), (4, 0, -1), (16, 4, -1), (32, 0, -1)]
+    stored = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries)
+    Path("clean.wav").chmod(0o640)
+    for wanted, path, kind in [(on_input, "clean.wav", "access"), (on_folder, ".", "default")]:
+        if wanted:
+            os.setxattr(path, f"system.posix_acl_{kind}", stored)
+    with replacing("out.wav", overwrite=False, inputs=["clean.wav"]) as temporary:
+        assert temporary.stat().st_mode & 0o777 == mode
+    assert Path("out.wav").stat().st_mode & 0o777 == mode
+
+
+def test_a_missing_model_is_named(monkeypatch, tmp_path):
+    monkeypatch.setattr(models, "MODELS", tmp_path)
+    with pytest.raises(HowlkillError, match=r"judge.npz: .*install"), replacing("out.wav", overwrite=False):
+        models.load_arrays("judge")

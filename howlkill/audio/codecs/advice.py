@@ -28,7 +28,8 @@ def advising(target: Target, tracks: int, source: Path | None = None) -> Iterato
 
 
 def _what_works(failed: Target, tracks: int, source: Path | None) -> str:
-    for_sound = ".wav" if tracks == 1 else ".mka"
+    # A misnamed input that kept its extension kept its format too.
+    for_sound = ".mka" if tracks > 1 or failed.extension == ".wav" else ".wav"
     if source is None or not failed.keeps_picture:
         return for_sound
     with open_input(source) as file:

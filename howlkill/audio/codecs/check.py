@@ -8,11 +8,11 @@ from pathlib import Path
 import av
 from av.container import InputContainer
 
+from howlkill.audio.codecs.endings import MAX_PRIMING_FRAMES
 from howlkill.audio.codecs.ffmpeg import open_input, pictures_of
 from howlkill.audio.codecs.probe import first_packets
 from howlkill.audio.containers import Unfit
 
-_MAX_PRIMING_FRAMES = 2112  # which a container may show or hide
 _MAX_SLIP_S = 0.045  # about a frame of the picture
 _ASPECT_TOLERANCE = 0.005  # containers round to whole pixels
 _STATES_LENGTH = ("mov", "ogg")  # by demuxer
@@ -41,7 +41,7 @@ def check_streams(path: Path, sounds: Sequence[Sound], with_pictures_of: Path | 
             raise Unfit("this format would lose audio tracks or channels")
         starts_s, tolerance_s = [], _MAX_SLIP_S
         for stream, sound in zip(file.streams.audio, sounds, strict=True):
-            priming_s = _MAX_PRIMING_FRAMES / stream.codec_context.rate
+            priming_s = MAX_PRIMING_FRAMES / stream.codec_context.rate
             tolerance_s = max(tolerance_s, _MAX_SLIP_S + priming_s)
             starts_s.append((sound.start_s, start_s(packets, stream)))
             if sound.length_s and stream.duration and file.format.name.startswith(_STATES_LENGTH):

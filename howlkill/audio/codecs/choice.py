@@ -40,6 +40,7 @@ _CONTAINER_CODECS = {
     "mp4": ("aac", "alac", "ac3", "eac3"),
     "mov": ("pcm", "aac", "alac", "ac3"),
     "matroska": ("pcm", *_LOSSY, *_LOSSLESS),
+    "wav": ("pcm",),
     "avi": ("pcm_s16le",),
     "asf": ("pcm_s16le",),
 }

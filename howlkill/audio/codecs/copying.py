@@ -8,7 +8,7 @@ import av
 from av.container import InputContainer, OutputContainer
 from av.stream import Disposition, Stream
 
-from howlkill.audio.codecs.ffmpeg import open_input, open_output
+from howlkill.audio.codecs.ffmpeg import open_input, open_output, timecode_tags
 from howlkill.audio.containers import MP4_FAMILY, Target
 from howlkill.audio.stale import is_stale
 
@@ -43,9 +43,8 @@ def _add_like(output: OutputContainer, old: Stream, target: Target) -> Stream:
         demuxer = old.container.format.name
         if demuxer == target.container == "avi" or (target.container in MP4_FAMILY and demuxer.startswith("mov")):
             new.codec_context.codec_tag = old.codec_context.codec_tag
-        for stream in old.container.streams.data:
-            if "timecode" in stream.metadata:
-                new.metadata.setdefault("timecode", stream.metadata["timecode"])
+        for key, value in timecode_tags(old.container).items():  # from which the muxer makes a new timecode track
+            new.metadata.setdefault(key, value)
     return new
 
 

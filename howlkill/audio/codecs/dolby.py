@@ -1,10 +1,11 @@
-"""What an AC-3 or E-AC-3 frame tells players about loudness and mixing down (ATSC A/52)."""
+"""What an AC-3 or E-AC-3 frame tells players about its purpose, its loudness and mixing down (ATSC A/52)."""
 
 _SYNC = b"\x0b\x77"
 _HEADER_BYTES = 16
 _FIRST_EAC3_ID = 11
 _CENTRE_LEVELS, _SURROUND_LEVELS = ("0.707", "0.595", "0.5", "0.595"), ("0.707", "0.5", "0", "0.5")
-_STEREO = 2
+_MONO, _STEREO = 1, 2
+_FIRST_MONO_SERVICE = 5
 NEUTRAL_DIALNORM = "-31"
 
 
@@ -21,9 +22,11 @@ def encoder_options(frame: bytes) -> dict[str, str]:
     if frame[5] >> 3 >= _FIRST_EAC3_ID:
         take(45)
     else:
-        take(48)
-        mode = take(3)
-        if mode & 1 and mode != 1:
+        take(45)
+        service, mode = take(3), take(3)
+        if service < _FIRST_MONO_SERVICE or mode == _MONO:  # such as a description for the blind
+            options["audio_service_type"] = str(service)
+        if mode & 1 and mode != _MONO:
             options["center_mixlev"] = _CENTRE_LEVELS[take(2)]
         if mode & 4:
             options["surround_mixlev"] = _SURROUND_LEVELS[take(2)]

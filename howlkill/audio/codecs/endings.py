@@ -8,6 +8,7 @@ from howlkill.audio.pcm.recovery import cut_off_note
 if TYPE_CHECKING:
     from av.container import InputContainer
 
+MAX_PRIMING_FRAMES = 2112  # which a container may show or hide
 _MAX_SHORTFALL_S = 0.1  # a whole file may end this much before its stated length
 _MAX_OGG_PAGE_BYTES = 65_307
 _MICROSECONDS = 1e6
@@ -28,7 +29,10 @@ def cut_off_notes(file: "InputContainer", data: Bytes, container: str, reached_s
     # Elsewhere, FFmpeg's duration is a guess from the bit rate. An MP3 that states its length also has a start.
     stated = container in ("mp4", "mov", "matroska", "webm", "flac", "wv", "flv", "mxf")
     stated_s = (file.duration or 0) / _MICROSECONDS if stated or (container == "mp3" and file.start_time) else 0
-    return [cut_off_note(reached_s, stated_s)] if reached_s < stated_s - _MAX_SHORTFALL_S else []
+    # Matroska counts the priming into the length, and at a low rate that is long.
+    rates = [stream.codec_context.rate for stream in file.streams.audio if stream.codec_context]
+    priming_s = max((MAX_PRIMING_FRAMES / rate for rate in rates if rate), default=0)
+    return [cut_off_note(reached_s, stated_s)] if reached_s < stated_s - max(_MAX_SHORTFALL_S, priming_s) else []
 
 
 def _stated_bytes(data: Bytes, container: str) -> int:

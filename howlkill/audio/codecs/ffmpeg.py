@@ -9,7 +9,7 @@ from typing import Any
 
 import av
 import numpy as np
-from av.container import InputContainer, OutputContainer
+from av.container import Container, InputContainer, OutputContainer
 from av.stream import Disposition
 
 from howlkill.audio.samples import FLOAT32, FLOAT64, INT16, INT32, SampleFormat
@@ -30,8 +30,10 @@ def open_input(path: Path) -> Iterator[InputContainer]:
 
 
 def open_output(path: Path | None, container: str, options: Mapping[str, str] | None = None) -> OutputContainer:
-    """A muxer that gives the same bytes on every run. With no path, it writes nothing."""
-    options = {"fflags": "+bitexact", "strict": "unofficial", **(options or {})}  # Dolby Vision is "unofficial"
+    """A muxer that gives the same bytes on every run, apart from MXF's. With no path, it writes nothing."""
+    options = {"strict": "unofficial", **(options or {})}  # Dolby Vision is "unofficial"
+    if container != "mxf":  # editors tell MXF files apart by a random identifier
+        options["fflags"] = "+bitexact"
     url = f"file:{path or os.devnull}"
     return av.open(url, "w", format=container, container_options=options)
 
@@ -39,6 +41,12 @@ def open_output(path: Path | None, container: str, options: Mapping[str, str] | 
 def pictures_of(file: InputContainer) -> list[av.VideoStream]:
     """The video streams, apart from cover art."""
     return [stream for stream in file.streams.video if not stream.disposition & Disposition.attached_pic]
+
+
+def timecode_tags(file: Container) -> dict[str, str]:
+    """What a timecode track states. An editor conforms by both."""
+    keys = ("timecode", "reel_name")
+    return {key: data.metadata[key] for data in file.streams.data for key in keys if key in data.metadata}
 
 
 def as_fraction(rational: Any) -> Fraction:

@@ -9,7 +9,7 @@ from av.container import InputContainer
 from av.stream import Disposition
 
 from howlkill.audio.codecs import dolby
-from howlkill.audio.codecs.ffmpeg import open_input, pictures_of
+from howlkill.audio.codecs.ffmpeg import open_input, pictures_of, timecode_tags
 from howlkill.audio.codecs.speakers import speakers_of
 
 _MOST_PACKETS = 2000  # in which to find each stream's first
@@ -55,9 +55,7 @@ def describe(path: Path, *, with_picture: bool) -> tuple[dict[str, str], list[st
             for name, value in metadata.items()
             if (name, value) != ("language", "und")
         }
-        for data in file.streams.data:
-            if "timecode" in data.metadata:
-                tags["timecode"] = data.metadata["timecode"]
+        tags |= timecode_tags(file)
         parts = ["chapters"] if file.chapters() else []
         parts += ["cover art" for stream in file.streams.video if stream.disposition & Disposition.attached_pic]
         for picture in pictures:

@@ -3,12 +3,13 @@
 import struct
 from dataclasses import dataclass
 
-from howlkill.audio.pcm.chunks import RIFF, Bytes, ChunkStyle
+from howlkill.audio.pcm.chunks import RIFF, RIFX, Bytes, ChunkStyle
 from howlkill.audio.pcm.headers import UNKNOWN_SIZE, Header
 
 _WRAP = 1 << 32
 _MAX_JUNK_BYTES = 1024  # recorders write in larger buffers, so less than this after the audio is not audio
 _MIN_AUDIO_BYTES = 8
+_GSM_BLOCK_BYTES, _GSM_BLOCK_FRAMES = 65, 320
 _TAGS = (b"ID3", b"id3 ", b"TAG", b"APETAGEX", b"LIST", b"bext", b"iXML", b"cue ", b"JUNK", b"_PMX", b"MARK", b"APPL")
 
 
@@ -54,6 +55,12 @@ def compressed_wav_notes(data: Bytes, found_s: float) -> list[str]:
     if _audio_ends(data, RIFF, offset, size):
         return []
     return [f"the header was never finished: only the {found_s:.2f} s that it states were read"]
+
+
+def whole_gsm_frames(data: Bytes) -> int:
+    """libsndfile decodes a torn block of GSM in WAV, and even a byte of padding, as a whole block of noise."""
+    offset, size = (RIFX if data.at(0, 4) == b"RIFX" else RIFF).find(data, 12, {b"data"}).get(b"data", (0, 0))
+    return min(size or data.size, data.size - offset) // _GSM_BLOCK_BYTES * _GSM_BLOCK_FRAMES
 
 
 def cut_off_note(found_s: float, stated_s: float | None = None) -> str:
