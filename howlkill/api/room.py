@@ -56,7 +56,7 @@ def ringout(
 
 def _listen(path: StrPath, settings: Settings, progress: Progress) -> tuple[list[Howl], list[Ring], list[str]]:
     name = os.fspath(path)
-    with one_blas_thread(), open_recording(path) as recording:
+    with one_blas_thread(), open_recording(path, settings.threads) as recording:
         check_fit(name, recording.tracks, settings)
         found = find_in_tracks(recording.tracks, settings, part_of(progress, 0, DETECTION_SHARE))
         tracks = [as_played(track) for track in recording.tracks]

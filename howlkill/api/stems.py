@@ -16,6 +16,7 @@ from howlkill.audio.source import Source
 from howlkill.audio.start_time import read_timecode
 from howlkill.detection.bleed import channels_in_step, clarity_db
 from howlkill.events import Event, Findings
+from howlkill.room.bleed import channels_ringing_with
 from howlkill.settings import Settings
 from howlkill.storage.markers import write_markers
 from howlkill.timecode import Timecode
@@ -108,7 +109,7 @@ def write_performance_markers(path: Path, found: Mapping[Stem, Findings], *, ove
 
 
 def shared(found: Mapping[Stem, Findings], receivers: Iterable[Stem]) -> dict[Stem, Findings]:
-    """Add to each of `receivers` the howls and echoes of other stems that it carries. Ringing is each stem's own."""
+    """Add to each of `receivers` the feedback of other stems that it carries."""
     plainest, findings = _plainest(found), dict(found)
     for stem in receivers:
         carried = [
@@ -125,10 +126,10 @@ def shared(found: Mapping[Stem, Findings], receivers: Iterable[Stem]) -> dict[St
 
 
 def _plainest(found: Mapping[Stem, Findings]) -> list[tuple[Stem, Event]]:
-    """Each howl in the stem where it is clearest. A fainter copy may be mostly programme, which bleeds too."""
-    howls = [(stem, event) for stem, findings in found.items() for event in findings.events if event.kind != "ringing"]
+    """Each event in the stem where it is clearest. A fainter copy may be mostly programme, which bleeds too."""
+    heard_in = [(stem, event) for stem, findings in found.items() for event in findings.events]
     kept: dict[Event, tuple[Stem, Event]] = {}
-    for stem, event in sorted(howls, key=lambda howl: -_clarity_db(*howl)):
+    for stem, event in sorted(heard_in, key=lambda place: -_clarity_db(*place)):
         heard = replace(event.shifted(stem.start_s), stream=0)
         if not any(_covers(other, heard) for other in kept):
             kept[heard] = stem, event
@@ -140,7 +141,8 @@ def _clarity_db(stem: Stem, event: Event) -> float:
 
 
 def _carriers(donor: Stem, event: Event, stem: Stem, stream: int) -> tuple[int, ...]:
-    return channels_in_step(donor.tracks[event.stream], event, stem.tracks[stream], donor.start_s - stem.start_s)
+    carriers = channels_ringing_with if event.kind == "ringing" else channels_in_step
+    return carriers(donor.tracks[event.stream], event, stem.tracks[stream], donor.start_s - stem.start_s)
 
 
 def _joined(events: Iterable[Event]) -> tuple[Event, ...]:

@@ -18,6 +18,7 @@ STRETCH_S, MOST_STRETCHES = 45.0, 12
 MOST_FRAMES = 64
 RESPONSE_SIZE = 8 * fine.RATE  # an eighth of a hertz, since a peak near instability is sharp
 MODE_RANGE_HZ = (50, 7500)
+MODE_SPREAD_NEPERS = 1.4  # the most that a mode's height varies over time: 12 dB
 LOBE_BINS = 2
 
 
@@ -53,21 +54,36 @@ def measure_howl(source: Source, event: Event, recording: str) -> Howl:
 def measure_rings(
     tracks: Sequence[Source], ringing: Sequence[Event], widest_margin_db: float, recording: str
 ) -> Iterator[Ring]:
-    """From stretches that are spread over all the ringing, and few enough to bound the time."""
-    stretches = [(event, *span_s) for event in ringing for span_s in _spans_s(event)]
-    for event, start_s, end_s in stretches[:: max(1, math.ceil(len(stretches) / MOST_STRETCHES))]:
-        source = tracks[event.stream]
-        span = round(start_s * source.rate), round(max(end_s, start_s + fine.SHORTEST_S) * source.rate)
-        heard = (ChannelView(source, [channel]).read(*span)[0] for channel in event.channels or range(source.channels))
-        taps = loop_filter(fine.at_loop_rate(max(heard, key=lambda samples: samples.std()), source.rate))
-        for frequency_hz, margin_db in _near_instability(taps, widest_margin_db):
-            if event.low_hz <= frequency_hz <= event.high_hz:
+    for event, start_s, end_s in spread_stretches(ringing, MOST_STRETCHES):
+        samples = at_loop_rate(tracks[event.stream], event.channels, start_s, max(end_s, start_s + fine.SHORTEST_S))
+        ripples, _ = fine.ripples(samples)
+        for frequency_hz, margin_db in _near_instability(loop_filter(samples), widest_margin_db):
+            if event.low_hz <= frequency_hz <= event.high_hz and not _is_a_note(ripples, frequency_hz):
                 yield Ring(frequency_hz, margin_db, recording)
 
 
-def _spans_s(event: Event) -> Iterator[tuple[float, float]]:
-    count = max(1, round((event.end_s - event.start_s) / STRETCH_S))
-    return pairwise(np.linspace(event.start_s, event.end_s, count + 1).tolist())
+def spread_stretches(events: Sequence[Event], most: int) -> list[tuple[Event, float, float]]:
+    """Parts of the events, with their starts and ends: spread over them all, and few enough to bound the time."""
+    stretches = []
+    for event in events:
+        count = max(1, round((event.end_s - event.start_s) / STRETCH_S))
+        stretches += [
+            (event, *span_s) for span_s in pairwise(np.linspace(event.start_s, event.end_s, count + 1).tolist())
+        ]
+    return stretches[:: max(1, math.ceil(len(stretches) / most))]
+
+
+def at_loop_rate(source: Source, channels: Sequence[int], start_s: float, end_s: float) -> fine.Floats:
+    """The loudest of `channels`, or of all if none is named, as the fine spectrum takes it."""
+    span = round(start_s * source.rate), round(end_s * source.rate)
+    heard = (ChannelView(source, [channel]).read(*span)[0] for channel in channels or range(source.channels))
+    return fine.at_loop_rate(max(heard, key=lambda samples: samples.std()), source.rate)
+
+
+def _is_a_note(ripples: fine.Floats, frequency_hz: float) -> bool:
+    """A note comes and goes, while a mode lifts whatever is played by the same amount."""
+    middle = round(frequency_hz / fine.BIN_HZ)
+    return bool(ripples[:, middle - 1 : middle + 2].max(axis=1).std() > MODE_SPREAD_NEPERS)
 
 
 def _near_instability(taps: fine.Floats, widest_margin_db: float) -> Iterator[tuple[float, float]]:

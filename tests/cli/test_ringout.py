@@ -10,7 +10,8 @@ from matplotlib.image import imread
 import howlkill
 from benchmarks.ringout import RATE, equaliser, is_hit, simulate, worst_mode
 from howlkill import Event, Notch
-from howlkill.room.modes import Howl, Ring
+from howlkill.audio.source import ArraySource
+from howlkill.room.modes import Howl, Ring, measure_rings
 from howlkill.room.ranking import rank_notches
 
 
@@ -55,3 +56,13 @@ def test_what_howls_every_week_comes_first_and_is_cut_deepest():
 def test_a_notch_names_its_band_and_note(hz, band_hz, note):
     notch = Notch(hz, -3, 8, 0, 0, None, ())
     assert (notch.band_hz, notch.note) == (band_hz, note)
+
+
+def test_a_note_that_comes_and_goes_gets_no_notch(speech):
+    talk = soxr.resample(speech[1], speech[2], RATE)
+    time_s = np.arange(len(talk)) / RATE
+    note = 0.1 * np.sin(2 * np.pi * 3520 * time_s) * np.exp(-(time_s % 6)) * (time_s % 6 < 3)
+    recording, loop = simulate(talk + note, -1.5, np.random.default_rng(0))
+    rings = measure_rings([ArraySource(recording[:, None], RATE)], [Event(0, time_s[-1], 0, 0, RATE / 2)], 10, "a")
+    notches = rank_notches([], rings)
+    assert is_hit(notches, worst_mode(loop)[0]) and all(abs(notch.frequency_hz - 3520) > 5 for notch in notches)

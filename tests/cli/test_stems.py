@@ -1,3 +1,4 @@
+import json
 import struct
 from pathlib import Path
 
@@ -5,10 +6,13 @@ import numpy as np
 import pytest
 import soundfile as sf
 import soxr
+from scipy.signal import oaconvolve
 
+from benchmarks.ringout import RATE, simulate
 from howlkill import Event
 from howlkill.audio.source import ArraySource
 from howlkill.detection.bleed import channels_in_step
+from howlkill.lab.acoustics import diffuse_room
 
 FAINT_DB = -26
 
@@ -78,3 +82,20 @@ def test_noise_and_a_neighbouring_note_are_not_taken_for_the_howl(length_s):
     others = rng.normal(0, 1, (len(howl), 100))
     others[:, :2] += np.hstack([howl, np.sin(2 * np.pi * 1004 * time_s)])
     assert channels_in_step(ArraySource(howl, 4000), event, ArraySource(others, 4000), 0) == (0,)
+
+
+def test_ringing_goes_from_a_stem_that_hears_the_pa_and_not_from_one_that_feeds_it(run, speech):
+    talk, rng = soxr.resample(speech[1], speech[2], RATE), np.random.default_rng(0)
+    ringing, room = simulate(talk, -1, rng)[0], diffuse_room(RATE, 0.6, rng, 0)
+    heard, wanted = (oaconvolve(samples, room)[: len(talk)] for samples in (ringing, talk))
+    Path("band").mkdir()
+    for name, samples in {"vocal": ringing, "room": heard, "line": talk, "other": talk[::-1]}.items():
+        write(f"band/{name}.wav", samples, RATE)
+    listed = {"path": "band/vocal.wav", "events": [{"start_s": 0, "end_s": len(talk) / RATE, "kind": "ringing"}]}
+    Path("list.json").write_text(json.dumps({"version": 2, "files": [listed]}))
+    done = run("dehowl", "band", "-o", "out", "--stems", "--events", "list.json", "--json", "-j", 1)
+    assert [entry["path"] for entry in done.files if entry["events"] + entry["suspects"]] == [
+        "band/room.wav",
+        "band/vocal.wav",
+    ]
+    assert np.std(sf.read("out/room.wav")[0] - wanted) < 0.9 * np.std(heard - wanted)
