@@ -1,9 +1,10 @@
-"""Whole commands and API calls, timed beside their peers. Needs ffmpeg and a Unix.
+"""Every command and API call timed, and the main ones beside their peers. Needs ffmpeg and a Unix.
 
-python -m benchmarks.speed [AUDIO_FOLDER]
+python -m benchmarks.speed [AUDIO_FOLDER] [--minutes 10] [--only dehowl commands api]
 """
 
 import argparse
+import shlex
 import shutil
 import statistics
 import subprocess
@@ -20,10 +21,32 @@ import soundfile
 
 import howlkill
 from benchmarks.material import RATE, clean_files, howling, print_table, programme, ringing, write_long
+from howlkill.dsp.stft import Stft
 
-HOWLKILL = Path(sys.executable).with_name("howlkill")
-CLIP_RATE, CLIP_S, CLIPS, LOOPED_CLIPS = 16_000, 5, 500, 25
-LONG = "10 a howl a minute.wav"
+HOWLKILL = shlex.join([sys.executable, "-m", "howlkill"])
+CLIP_S = 10
+CORPUS_RATE, CORPUS_CLIP_S, CORPUS_CLIPS_PER_MINUTE, LOOPED_CLIPS = 16_000, 5, 20, 10
+LABELS_PER_MINUTE, LABEL_S = 100, 0.4
+RESEARCH_SHARE = 0.1  # of a recording: the research commands hold what they factorise in memory
+SPOILERS = {"a howl a minute": howling, "all howl": partial(howling, duration_s=60), "all ringing": ringing}
+CODECS = {"wav": "-c:a pcm_s24le", "flac": "-c:a flac", "m4a": "-c:a aac -b:a 256k"}
+COMMANDS = {  # {0} is the input without its extension, and {1} a research command's --duration
+    "detect": "detect {0}.wav",
+    "dehowl": "dehowl {0}.wav out/a.wav",
+    "dehowl -j 8": "dehowl {0}.wav out/a.wav -j 8",
+    "dehowl --plot": "dehowl {0}.wav out/a.wav --plot out/a.png",
+    "dehowl --review": "dehowl {0}.wav out/a.wav --review out/a.html",
+    "dehowl --removed": "dehowl {0}.wav out/a.wav --removed out/b.wav",
+    "dehowl --events": "dehowl {0}.wav out/a.wav --events {0}.txt -q",
+    "dehowl --stems": "dehowl {0}.wav {0}.flac -o out --stems",
+    "dehowl --paper": "dehowl {0}.wav out/a.wav --paper",
+    "ringout": "ringout {0}.wav",
+    "simulate": "simulate {0}.wav out/a.wav --kind ringing",
+    "score": "score {0}.wav {0}.wav",
+    "decompose": "decompose {0}.wav out --duration {1}",
+    "converge": "converge {0}.wav -o out --duration {1} -k 20 --seeds 1",
+    "sweep": "sweep {0}.wav -o out --duration {1} -k 5 --seeds 1",
+}
 NOISEREDUCE = """
 import sys, noisereduce, soundfile
 samples, rate = soundfile.read(sys.argv[1])
@@ -33,124 +56,126 @@ soundfile.write(sys.argv[2], noisereduce.reduce_noise(samples, rate), rate)
 STOPWATCH = """
 import resource, subprocess, sys, time
 began = time.perf_counter()
-subprocess.run(sys.argv[1:], check=True, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
+done = subprocess.run(sys.argv[1], shell=True, stdin=subprocess.DEVNULL, capture_output=True, text=True)
 peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 2 ** (20 if sys.platform == "darwin" else 10)
 print(time.perf_counter() - began, peak)
+sys.exit(done.returncode and done.stderr)
 """
-Command = Sequence[object]
 
 
-def measure(command: Command, outputs: Path, runs: int = 3) -> tuple[float, float]:
-    """The median seconds and the peak MiB of a command that writes into `outputs`."""
-    readings = []
-    for _ in range(runs):
-        shutil.rmtree(outputs, ignore_errors=True)
-        outputs.mkdir()
-        words = [sys.executable, "-c", STOPWATCH, *map(str, command)]
-        readings.append([float(x) for x in subprocess.run(words, check=True, stdout=subprocess.PIPE).stdout.split()])
-    seconds, peaks = zip(*readings, strict=True)
-    return statistics.median(seconds), max(peaks)
+class Bench:
+    """A folder with a `long` recording and a `short` one a tenth as long, each as WAV and FLAC and with labels."""
+
+    def __init__(self, folder: Path, files: Sequence[Path], minutes: int) -> None:
+        self.folder, self.files, self.minutes = folder, files, minutes
+        self.lengths_s = {"short": 6 * minutes, "long": 60 * minutes}
+        write_long(folder / "long.wav", files, minutes, howling)
+        self.convert("long.wav", "short.wav", f"-t {self.lengths_s['short']}")
+        for name, length_s in self.lengths_s.items():
+            self.convert(f"{name}.wav", f"{name}.flac")
+            starts_s = np.arange(0, length_s - LABEL_S, 60 / LABELS_PER_MINUTE)
+            (folder / f"{name}.txt").write_text("".join(f"{at:.2f}\t{at + LABEL_S:.2f}\t1000 Hz\n" for at in starts_s))
+
+    def convert(self, source: str, target: str, options: str = "") -> None:
+        self.measure(f"ffmpeg -i {source} {options} {CODECS[target.partition('.')[2]]} {target}")
+
+    def measure(self, command: str, runs: int = 1) -> tuple[float, float]:
+        """The median seconds, and the peak MiB of the largest process, of a shell command that writes into `out`."""
+        readings = []
+        for _ in range(runs):
+            shutil.rmtree(self.folder / "out", ignore_errors=True)
+            (self.folder / "out").mkdir()
+            printed = subprocess.check_output([sys.executable, "-c", STOPWATCH, command], cwd=self.folder)
+            readings.append(map(float, printed.split()))
+        seconds, peaks = zip(*readings, strict=True)
+        return statistics.median(seconds), max(peaks)
+
+    def contest(self, work: str, ours: str, peer_name: str, peer: str, runs: int = 1, repeats: float = 1) -> list[str]:
+        (seconds, mib), (peer_seconds, _) = self.measure(f"{HOWLKILL} dehowl {ours}", runs), self.measure(peer, runs)
+        return [work, f"{seconds:.2f}", f"{mib:.0f}", peer_name, f"{repeats * peer_seconds / seconds:.1f}×"]
+
+    def beside_afftdn(self, work: str, name: str, runs: int = 1) -> list[str]:
+        peer = f"ffmpeg -i {name} -af afftdn {CODECS[name.partition('.')[2]]} out/{name}"
+        return self.contest(work, f"{name} out/{name}", "ffmpeg `afftdn`", peer, runs)
 
 
-def contests(files: Sequence[Path], work: Path, long_minutes: int) -> Iterator[list[str]]:
-    out, rng = work / "out", np.random.default_rng(0)
+def dehowl_rows(bench: Bench) -> Iterator[list[str]]:
+    yield bench.beside_afftdn(f"{bench.minutes} min, a howl a minute", "long.wav", 3)
+    yield bench.beside_afftdn("The same, as FLAC", "long.flac")
+    bench.convert("long.wav", "long.m4a")
+    yield bench.beside_afftdn("The same, as AAC at 256 kbit/s", "long.m4a")
+    for work, times in (("all howl", 1), ("all ringing", 1), ("a howl a minute", 10)):
+        path = write_long(bench.folder / "other.wav", bench.files, times * bench.minutes, SPOILERS[work])
+        yield bench.beside_afftdn(f"{times * bench.minutes} min, {work}", path.name)
+        path.unlink()
 
-    def row(name: str, ours: Command, peer_name: str, peer: Command, runs: int = 3, repeats: float = 1) -> list[str]:
-        (seconds, mib), (peer_seconds, _) = measure(ours, out, runs), measure(peer, out, runs)
-        return [name, f"{seconds:.2f}", f"{mib:.0f}", peer_name, f"{repeats * peer_seconds / seconds:.1f}×"]
+    rng = np.random.default_rng(0)
+    soundfile.write(bench.folder / "clip.wav", howling(programme(bench.files, CLIP_S, RATE, rng), RATE, rng), RATE)
+    script = shlex.join([sys.executable, "-c", NOISEREDUCE, "clip.wav", "out/a.wav"])
+    yield bench.contest(f"{CLIP_S} s clip", "clip.wav out/a.wav", "noisereduce script", script, 5)
 
-    for name, minutes, spoil in (
-        ("a howl a minute", 10, howling),
-        ("a howl a minute", long_minutes, howling),
-        ("all howl", 10, partial(howling, duration_s=60)),
-        ("all ringing", 10, ringing),
-    ):
-        path = write_long(work / f"{minutes} {name}.wav", files, minutes, spoil)
-        afftdn = ["ffmpeg", "-v", "error", "-i", path, "-af", "afftdn", "-c:a", "pcm_s24le", out / "a.wav"]
-        dehowl = [HOWLKILL, "dehowl", path, out / "a.wav"]
-        yield row(f"{minutes} min, {name}", dehowl, "ffmpeg `afftdn`", afftdn, 3 if minutes <= 10 else 1)
-
-    soundfile.write(clip := work / "clip.wav", howling(programme(files, 10, RATE, rng), RATE, rng), RATE)
-    script = [sys.executable, "-c", NOISEREDUCE, clip, out / "a.wav"]
-    yield row("10 s clip", [HOWLKILL, "dehowl", clip, out / "a.wav"], "noisereduce script", script, 5)
-
-    (clips := work / "clips").mkdir()
-    for index in range(CLIPS):
-        clean = programme(files, CLIP_S, CLIP_RATE, rng)
-        soundfile.write(clips / f"{index}.wav", howling(clean, CLIP_RATE, rng, 2), CLIP_RATE)
-    batch = [HOWLKILL, "dehowl", clips, "-o", out, "-j"]
-    loop = [
-        "sh",
-        "-c",
-        f'for i in $(seq {LOOPED_CLIPS}); do "$0" dehowl "$1/$i.wav" "$2/$i.wav"; done',
-        HOWLKILL,
-        clips,
-        out,
-    ]
-    yield row(f"{CLIPS} clips, `-j 2`", [*batch, 2], "`-j 1`", [*batch, 1])
-    yield row(f"{CLIPS} clips, `-j 2`", [*batch, 2], "a shell loop", loop, 1, CLIPS / LOOPED_CLIPS)
+    count = CORPUS_CLIPS_PER_MINUTE * bench.minutes
+    (bench.folder / "clips").mkdir()
+    for index in range(count):
+        clean = programme(bench.files, CORPUS_CLIP_S, CORPUS_RATE, rng)
+        soundfile.write(bench.folder / f"clips/{index}.wav", howling(clean, CORPUS_RATE, rng, 2), CORPUS_RATE)
+    loop = f"for i in $(seq {LOOPED_CLIPS}); do {HOWLKILL} dehowl clips/$i.wav out/$i.wav; done"
+    yield bench.contest(f"{count} clips in one run", "clips -o out", "a shell loop", loop, 1, count / LOOPED_CLIPS)
 
 
-def other_commands(work: Path) -> Iterator[list[str]]:
-    clip, long, out = work / "clip.wav", work / LONG, work / "out"
-    for extension in ("flac", "m4a"):
-        for path in (clip, long):
-            subprocess.run(["ffmpeg", "-v", "error", "-i", path, path.with_suffix(f".{extension}")], check=True)
-    commands = {
-        "detect": lambda x: ["detect", x],
-        "dehowl --plot": lambda x: ["dehowl", x, out / "a.wav", "--plot", out / "a.png"],
-        "dehowl --removed": lambda x: ["dehowl", x, out / "a.wav", "--removed", out / "b.wav"],
-        "dehowl, FLAC": lambda x: ["dehowl", x.with_suffix(".flac"), out / "a.flac"],
-        "dehowl, AAC": lambda x: ["dehowl", x.with_suffix(".m4a"), out / "a.m4a"],
-        "dehowl --paper": lambda x: ["dehowl", x, out / "a.wav", "--paper"],
-        "simulate": lambda x: ["simulate", x, out / "a.wav"],
-        "score": lambda x: ["score", x, x],
-        "decompose --duration 60": lambda x: ["decompose", x, out / "d", "--duration", 60],
-        "converge --duration 60 -k 20 --seeds 1": lambda x: [
-            "converge",
-            x,
-            "-o",
-            out / "c",
-            "--duration",
-            60,
-            "-k",
-            20,
-            "--seeds",
-            1,
-        ],
-    }
-    for name, words in commands.items():
-        readings = [measure([HOWLKILL, *words(path)], out, 1) for path in (clip, long)]
-        yield [f"`{name}`", *(f"{seconds:.2f} s, {mib:.0f} MiB" for seconds, mib in readings)]
-    yield ["`--help`", "{:.2f} s, {:.0f} MiB".format(*measure([HOWLKILL, "--help"], out)), ""]
+def command_rows(bench: Bench) -> Iterator[list[str]]:
+    for name, words in COMMANDS.items():
+        lines = (words.format(stem, RESEARCH_SHARE * length_s) for stem, length_s in bench.lengths_s.items())
+        readings = ("{:.2f} s, {:.0f} MiB".format(*bench.measure(f"{HOWLKILL} {line}")) for line in lines)
+        yield [f"`{name}`" + ", on a tenth" * ("{1}" in words), *readings]
+    yield ["`--help`", "{:.2f} s, {:.0f} MiB".format(*bench.measure(f"{HOWLKILL} --help", 3)), ""]
 
 
-def api_calls(work: Path) -> Iterator[list[str]]:
-    arrays = [soundfile.read(work / name, dtype="float32")[0] for name in ("clip.wav", LONG)]
+def api_rows(bench: Bench) -> Iterator[list[str]]:
     calls = {
-        "howlkill.dehowl": howlkill.dehowl,
-        "howlkill.detect": howlkill.detect,
-        "noisereduce.reduce_noise": lambda y, rate: noisereduce.reduce_noise(y.T, rate),
+        "dehowl": lambda path, y, X: howlkill.dehowl(y, RATE),
+        "separate": lambda path, y, X: howlkill.separate(y, RATE),
+        "detect": lambda path, y, X: howlkill.detect(y, RATE),
+        "dehowl_file": lambda path, y, X: howlkill.dehowl_file(path, bench.folder / "a.wav", overwrite=True),
+        "detect_file": lambda path, y, X: howlkill.detect_file(path),
+        "ringout": lambda path, y, X: howlkill.ringout(path),
+        "factorize": lambda path, y, X: howlkill.factorize(X, "kl", 20),
+        "NMF.fit": lambda path, y, X: howlkill.NMF(20).fit(X.T),
+        "noisereduce.reduce_noise": lambda path, y, X: noisereduce.reduce_noise(y.T, RATE),
     }
+    inputs = []
+    for name in bench.lengths_s:
+        y, _ = soundfile.read(path := bench.folder / f"{name}.wav", dtype="float32")
+        inputs.append((path, y, np.abs(Stft(4096, 2048).forward(y[: round(RESEARCH_SHARE * len(y)), 0])).T))
     for name, call in calls.items():
-        yield [
-            f"`{name}`",
-            *(f"{min(timeit.repeat(partial(call, y, RATE), number=1, repeat=2)):.3f} s" for y in arrays),
-        ]
+        call(*inputs[0])  # loads what it needs
+        readings = (f"{timeit.timeit(partial(call, *each), number=1):.2f} s" for each in inputs)
+        yield [f"`{name}`" + ", on a tenth" * (name in ("factorize", "NMF.fit")), *readings]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("audio", nargs="?", type=Path, help="a folder of recordings without feedback")
-    parser.add_argument("--long-minutes", type=int, default=100)
+    parser.add_argument("--minutes", type=int, default=10, help="the length of the long recording")
+    parser.add_argument("--only", nargs="+", choices=("dehowl", "commands", "api"), help="the tables to print")
     options = parser.parse_args()
     if not shutil.which("ffmpeg"):
         parser.error("ffmpeg, the peer, is not installed")
+    sizes = [f"{6 * options.minutes} s", f"{options.minutes} min"]
+    tables = {
+        "dehowl": ("`howlkill dehowl`", ["Work", "Seconds", "MiB", "Peer", "Speed against it"], dehowl_rows),
+        "commands": (
+            f"Commands. `--events` has {LABELS_PER_MINUTE} labels a minute",
+            ["Command", *sizes],
+            command_rows,
+        ),
+        "api": ("Python", ["Call", *sizes], api_rows),
+    }
     with tempfile.TemporaryDirectory() as folder:
-        rows = contests(clean_files(options.audio), Path(folder), options.long_minutes)
-        print_table("`howlkill dehowl`", ["Work", "Seconds", "MiB", "Peer", "Speed against it"], rows)
-        print_table("Other commands", ["Command", "10 s", "10 min"], other_commands(Path(folder)))
-        print_table("Arrays", ["Call", "10 s", "10 min"], api_calls(Path(folder)))
+        bench = Bench(Path(folder), clean_files(options.audio), options.minutes)
+        for name in options.only or tables:
+            title, header, rows = tables[name]
+            print_table(title, header, rows(bench))
 
 
 if __name__ == "__main__":
