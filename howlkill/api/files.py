@@ -11,8 +11,8 @@ from howlkill.api.tracks import DETECTION_SHARE, default_chain, find_in_tracks, 
 from howlkill.api.views import Views
 from howlkill.audio.containers import check_extension, new_target
 from howlkill.audio.recording import Recording, open_recording
+from howlkill.audio.rewriting import writing_repaired
 from howlkill.audio.start_time import read_timecode
-from howlkill.audio.writing import writing_repaired
 from howlkill.chain import Recipe
 from howlkill.events import Findings
 from howlkill.progress import Progress, ignore_progress, part_of

@@ -19,8 +19,8 @@ from howlkill.errors import HowlkillError
 from howlkill.storage.outputs import StrPath, explaining_os_errors, is_standard_stream
 
 if TYPE_CHECKING:
-    from howlkill.audio.codecs.decoding import Stream
     from howlkill.audio.codecs.sndfile import Encoding
+    from howlkill.audio.codecs.streams import Stream
 
 _VOC_SLACK_BYTES = 16  # writers disagree on whether a block's size counts its header
 

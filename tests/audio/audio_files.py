@@ -12,8 +12,8 @@ import soundfile
 
 from howlkill.audio.patched import Patched
 from howlkill.audio.recording import open_recording
+from howlkill.audio.rewriting import writing_repaired
 from howlkill.audio.source import Patch
-from howlkill.audio.writing import writing_repaired
 
 MUSIC = soundfile.read(Path(__file__).parents[2] / "sample_audio" / "music_clean.flac", start=20_000)[0]
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(200))

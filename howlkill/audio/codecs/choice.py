@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from howlkill.audio.codecs.decoding import Stream
+from howlkill.audio.codecs.streams import Stream
 from howlkill.audio.containers import Unfit
 from howlkill.audio.track import MAX_CHANNELS, Audio
 

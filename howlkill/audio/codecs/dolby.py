@@ -2,7 +2,7 @@
 
 _SYNC = b"\x0b\x77"
 _HEADER_BYTES = 16
-_FIRST_EAC3_ID = 11
+_BITS_BEFORE_ID, _FIRST_EAC3_ID = 40, 11
 _CENTRE_LEVELS, _SURROUND_LEVELS = ("0.707", "0.595", "0.5", "0.595"), ("0.707", "0.5", "0", "0.5")
 _MONO, _STEREO = 1, 2
 _FIRST_MONO_SERVICE = 5
@@ -19,10 +19,8 @@ def encoder_options(frame: bytes) -> dict[str, str]:
         return int("".join(next(bits) for _ in range(count)), 2)
 
     options = {}
-    if frame[5] >> 3 >= _FIRST_EAC3_ID:
-        take(45)
-    else:
-        take(45)
+    take(_BITS_BEFORE_ID)
+    if take(5) < _FIRST_EAC3_ID:  # E-AC-3 goes straight on to the dialogue level
         service, mode = take(3), take(3)
         if service < _FIRST_MONO_SERVICE or mode == _MONO:  # such as a description for the blind
             options["audio_service_type"] = str(service)
@@ -32,5 +30,5 @@ def encoder_options(frame: bytes) -> dict[str, str]:
             options["surround_mixlev"] = _SURROUND_LEVELS[take(2)]
         if mode == _STEREO:
             options["dsur_mode"] = str(take(2) % 3)  # 3 is reserved
-        take(1)
+        take(1)  # whether there is an LFE
     return options | {"dialnorm": f"-{take(5) or 31}"}

@@ -15,8 +15,8 @@ from av.packet import PacketSideData, packet_sidedata_type_from_literal
 from numpy.typing import NDArray
 
 from howlkill.audio.codecs import choice, sndfile, speakers
-from howlkill.audio.codecs.decoding import Stream
 from howlkill.audio.codecs.ffmpeg import SAMPLE_FORMATS, as_fraction, open_input, open_output
+from howlkill.audio.codecs.streams import Stream
 from howlkill.audio.codecs.timeline import Timeline
 from howlkill.audio.containers import Target, Unfit
 from howlkill.audio.track import Audio, blocks, temporary_path, using_temporary_folder

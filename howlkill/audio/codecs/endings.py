@@ -11,14 +11,17 @@ if TYPE_CHECKING:
 MAX_PRIMING_FRAMES = 2112  # which a container may show or hide
 _MAX_SHORTFALL_S = 0.1  # a whole file may end this much before its stated length
 _MAX_OGG_PAGE_BYTES = 65_307
+_OGG_HEADER_BYTES, _OGG_FLAGS_AT, _OGG_LAST_PAGE = 27, 5, 4
 _MICROSECONDS = 1e6
 
 
 def ogg_notes(data: Bytes, reached_s: float) -> list[str]:
     tail = data.at(max(data.size - _MAX_OGG_PAGE_BYTES, 0), _MAX_OGG_PAGE_BYTES)
     page = tail[tail.rfind(b"OggS\0") :]
-    whole = len(page) > 26 and len(page) >= 27 + page[26] + sum(page[27 : 27 + page[26]])
-    return [] if whole and page[5] & 4 else [cut_off_note(reached_s)]  # the flag marks the end of a stream
+    header, rest = page[:_OGG_HEADER_BYTES], page[_OGG_HEADER_BYTES:]
+    # The header's last byte counts the sizes that follow it.
+    whole = len(header) == _OGG_HEADER_BYTES and len(rest) >= header[-1] + sum(rest[: header[-1]])
+    return [] if whole and header[_OGG_FLAGS_AT] & _OGG_LAST_PAGE else [cut_off_note(reached_s)]
 
 
 def cut_off_notes(file: "InputContainer", data: Bytes, container: str, reached_s: float) -> list[str]:

@@ -16,11 +16,11 @@ from howlkill.audio.codecs.advice import advising
 from howlkill.audio.codecs.check import Sound, check_streams, start_s
 from howlkill.audio.codecs.choice import belongs_in
 from howlkill.audio.codecs.copying import add_copy, attach_picture, copied_packets, describe_like
-from howlkill.audio.codecs.decoding import Stream
 from howlkill.audio.codecs.encoding import Encoded, add_track
 from howlkill.audio.codecs.ffmpeg import open_input, open_output, pictures_of
 from howlkill.audio.codecs.probe import first_packets
 from howlkill.audio.codecs.splicing import NoCleanSeam, add_spliced, can_splice_into
+from howlkill.audio.codecs.streams import Stream
 from howlkill.audio.containers import MP4_FAMILY, MULTITRACK, Target, Unfit
 from howlkill.audio.played import gap_notes, played_audio
 from howlkill.audio.recording import FfmpegRecording

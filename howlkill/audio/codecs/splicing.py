@@ -18,9 +18,9 @@ from numpy.typing import NDArray
 
 from howlkill.audio.codecs import choice
 from howlkill.audio.codecs.copying import packets_until_damage
-from howlkill.audio.codecs.decoding import AAC_FRAME, Stream
 from howlkill.audio.codecs.encoding import Encoded, encode_blocks, open_encoder
 from howlkill.audio.codecs.ffmpeg import open_input
+from howlkill.audio.codecs.streams import AAC_FRAME, Stream
 from howlkill.audio.containers import MP4_FAMILY
 from howlkill.audio.repaired import Repaired
 from howlkill.audio.track import blocks
