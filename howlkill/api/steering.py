@@ -10,6 +10,7 @@ from howlkill.settings import Settings
 from howlkill.storage.event_lists import Listing
 from howlkill.storage.times import format_time
 
+MOST_NOTES = 10
 NEAR_RATIO = 1.1
 """A ratio of frequencies a little wider than detection searches."""
 
@@ -64,10 +65,16 @@ def unanswered_directions(settings: Settings, events: Sequence[Event], duration_
     for hz in settings.frequencies_hz:
         if not any(event.low_hz / NEAR_RATIO <= hz <= event.high_hz * NEAR_RATIO for event in events):
             yield f"found no tone near {hz:g} Hz"
-    for listed in settings.events or ():
-        editable = any(start_s < listed.end_s and listed.start_s < stop_s for start_s, stop_s in spans_s)
-        if editable and not any(_overlap(listed, event) for event in events):
-            yield f"found no tone in the event listed at {format_time(listed.start_s)}"
+    unanswered = [
+        listed
+        for listed in settings.events or ()
+        if any(start_s < listed.end_s and listed.start_s < stop_s for start_s, stop_s in spans_s)
+        and not any(_overlap(listed, event) for event in events)
+    ]
+    for listed in unanswered[:MOST_NOTES]:
+        yield f"found no tone in the event listed at {format_time(listed.start_s)}"
+    if unanswered[MOST_NOTES:]:
+        yield f"found no tone in {len(unanswered) - MOST_NOTES} more of the listed events"
 
 
 def _overlap(first: Event, second: Event) -> bool:

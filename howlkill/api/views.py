@@ -81,6 +81,7 @@ class Views:
                     after=after,
                     overwrite=overwrite,
                     progress=drawing,
+                    threads=settings.threads,
                 )
             if self.review is not None:
                 from howlkill.review.page import write_review
@@ -90,7 +91,7 @@ class Views:
                     tracks,
                     result,
                     settings,
-                    lambda suspects: _without(suspects, recording, settings),
+                    lambda suspects: _without(suspects, recording, replace(settings, threads=1)),  # clips have theirs
                     overwrite=overwrite,
                     progress=part_of(progress, plot_share, 1),
                 )

@@ -42,6 +42,6 @@ def _howlkill(
     Examples:
       howlkill dehowl talk.wav fixed.wav      clean a recording
       howlkill detect talk.wav                only say where the feedback is
-      howlkill ringout talk.wav               say what to cut on the desk next time
+      howlkill ringout talk.wav               say what to cut on the desk
       howlkill dehowl --help                  see the ways to steer it
     """

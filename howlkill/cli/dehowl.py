@@ -128,6 +128,7 @@ def dehowl(
         recursive=recursive,
         cores=jobs,
         scheduler=scheduler,
+        chosen=events is not None,
     )
     extras: dict[str, Any] = {"review": review, "plot": plot, "labels": labels, "removed": removed, "log": log}
     if folder is not None:

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class Run:
+    """`chosen` is whether the user has listed what to remove, and so has already decided about the suspects."""
+
     force: bool
     quiet: bool
     as_json: bool = False
@@ -30,6 +32,7 @@ class Run:
     recursive: bool = False
     cores: int | None = None
     scheduler: str | None = None
+    chosen: bool = False
 
     def one(
         self, work: Callable[..., Result], inputs: Sequence[Path], extras: Sequence[Path | None], main: Path | None
@@ -94,7 +97,7 @@ class Run:
             print(json_document(results), flush=True)
         elif not self.quiet:
             audio_on_stdout = any(result.output and is_standard_stream(result.output) for result in results)
-            for line in account(results, many=many):
+            for line in account(results, many=many, chosen=self.chosen):
                 say(line, stderr=audio_on_stdout)
         for result in results:
             for note in result.notes:

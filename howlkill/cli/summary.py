@@ -23,7 +23,7 @@ def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 'es' if noun.endswith('ch') else 's'}"
 
 
-def account(results: Sequence[Result], *, many: bool) -> Iterator[str]:
+def account(results: Sequence[Result], *, many: bool, chosen: bool = False) -> Iterator[str]:
     fresh = [result for result in results if result.status not in ("skipped", "failed")]
     for result in fresh:
         if result.status == "planned":
@@ -34,7 +34,7 @@ def account(results: Sequence[Result], *, many: bool) -> Iterator[str]:
             yield from _table(result, incidents)
     if any(event.clipped for result in fresh for event in result.events):
         yield "Where the recorder clipped, some distortion may remain."
-    if suspects := [suspect for result in fresh for suspect in result.suspects]:
+    if not chosen and (suspects := [suspect for result in fresh for suspect in result.suspects]):
         how = "run detect on that file with" if many else "add"
         yield f"Suspects may be part of the programme, so they stay. To hear and choose, {how} --review FILE.html."
         hz = max(suspects, key=lambda suspect: suspect.end_s - suspect.start_s).frequency_hz

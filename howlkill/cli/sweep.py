@@ -61,7 +61,7 @@ def sweep(
 
     from howlkill.lab.clips import Framing, Reading
     from howlkill.lab.folder import Folder
-    from howlkill.lab.sweep import JOURNAL, Programme, Sweep, grid, read_journal
+    from howlkill.lab.sweep import JOURNAL, Excerpt, Sweep, grid, read_journal
 
     cells = grid(
         _numbers("-k", ranks or [RANKS], int),
@@ -75,7 +75,7 @@ def sweep(
     reading, programmes = Reading(start, duration, framing, max(cell.k for cell in cells), rate, jobs), []
     for path in dict.fromkeys(paths):
         lab.warn_about(clip := reading.read(path))
-        programmes.append(Programme.of(clip, rate))
+        programmes.append(Excerpt.of(clip, rate))
     known = read_journal(output / JOURNAL)
     # Beside a journal the other files are an earlier sweep's, and the journal has all that they say.
     folder = Folder(output, force or bool(known), paths)

@@ -65,7 +65,7 @@ class Summary(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Programme:
+class Excerpt:
     """Clean mono audio with a peak of 1. `digest` stands for its content, whatever the file is called."""
 
     name: str
@@ -73,7 +73,7 @@ class Programme:
     digest: str
 
     @classmethod
-    def of(cls, clip: Clip, rate: int) -> "Programme":
+    def of(cls, clip: Clip, rate: int) -> "Excerpt":
         samples = clip.samples.mean(axis=0)
         if not samples.any():
             raise HowlkillError("is silent in mono, so there is nothing to score against", path=clip.name)
@@ -101,17 +101,17 @@ def grid(
 class Sweep:
     """Every cell on every programme with every seed. A seed chooses both the tones and the starting factors."""
 
-    programmes: Sequence[Programme]
+    programmes: Sequence[Excerpt]
     cells: Sequence[Cell]
     seeds: int
     n_iter: int
     rate: int
     stft: Stft
 
-    def runs(self) -> Iterator[tuple[Programme, int, Cell]]:
+    def runs(self) -> Iterator[tuple[Excerpt, int, Cell]]:
         return product(self.programmes, range(self.seeds), self.cells)
 
-    def key(self, programme: Programme, seed: int, cell: Cell) -> str:
+    def key(self, programme: Excerpt, seed: int, cell: Cell) -> str:
         """All that a run's outcome depends on, so that it is reused only where it would come out the same."""
         framing = (self.rate, self.stft.size, self.stft.hop, self.stft.window_name)
         return " ".join(map(str, (__version__, programme.digest, seed, *cell, self.n_iter, *framing)))
@@ -161,7 +161,7 @@ def _parse_runs(entry: dict[str, Any]) -> dict[str, RunScore]:
 
 
 def _run_scene(
-    programme: Programme, seed: int, cells: dict[str, Cell], n_iter: int, rate: int, stft: Stft
+    programme: Excerpt, seed: int, cells: dict[str, Cell], n_iter: int, rate: int, stft: Stft
 ) -> dict[str, RunScore]:
     clean = ArraySource(programme.samples[:, None], rate)
 

@@ -18,8 +18,8 @@ from numpy.typing import NDArray
 from howlkill.audio.patched import Patched
 from howlkill.events import Findings
 from howlkill.incidents import Incident, group_incidents, most_telling
-from howlkill.plot.spectrogram import BOTTOM_HZ, Viewport, close_up_band_hz, levels_db
-from howlkill.progress import Progress, ignore_progress
+from howlkill.plot.spectrogram import BOTTOM_HZ, RANGE_DB, SILENCE_DB, Viewport, close_up_band_hz, levels_db
+from howlkill.progress import Progress
 from howlkill.storage.outputs import StrPath, replacing
 from howlkill.storage.tables import printable
 from howlkill.storage.times import format_time
@@ -30,10 +30,9 @@ CLOSE_UP_COLUMNS, CLOSE_UP_ROWS = 200, 140
 CLOSE_UPS = 6
 SHORT_S = 40
 """Up to this length the whole recording is its own close-up."""
-RANGE_DB = 80
-SILENCE_DB = -200
 NARROWEST_BAR, NUMBER_WIDTH = 0.003, 0.016  # of the picture's width
 POINTER_GAP_PX = 3
+PNG_COMPRESSION = 1  # a spectrogram is mostly noise, on which more effort gains little
 TICKS_HZ = (50, 100, 200, 500, 1000, 2000, 5000, 10_000, 20_000, 50_000)
 TICK_STEPS_S = (0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600)
 FEEDBACK_COLOUR, SUSPECT_COLOUR = "#0077c8", "#e69500"
@@ -48,6 +47,7 @@ def draw(
     after: str,
     overwrite: bool,
     progress: Progress,
+    threads: int | None = 1,
 ) -> None:
     """Write the picture as a PNG. `after` is what to call the second spectrogram."""
     duration_s = max(0.1, *(track.frames / track.rate for track in tracks))
@@ -56,7 +56,7 @@ def draw(
     close_ups = most_telling(incidents, CLOSE_UPS) if duration_s > SHORT_S else []
 
     whole = Viewport(0, duration_s, COLUMNS, BOTTOM_HZ, top_hz, ROWS)
-    levels = levels_db(tracks, whole, progress)
+    levels = levels_db(tracks, whole, progress, threads)
     loudest_db = max(float(levels.max()), SILENCE_DB)
     colours = ScalarMappable(Normalize(loudest_db - RANGE_DB, loudest_db), "magma")
 
@@ -75,7 +75,7 @@ def draw(
         for strip, name, part in zip(
             strips,
             [f"{incident.title}, before\n{incident.details}", "after"],
-            levels_db(tracks, view, ignore_progress),
+            levels_db(tracks, view, threads=threads),
             strict=True,
         ):
             axes = figure.add_subplot(strip[place])
@@ -91,7 +91,7 @@ def draw(
 def save(figure: Figure, path: StrPath, *, overwrite: bool, inputs: Sequence[StrPath]) -> None:
     with replacing(path, overwrite=overwrite, inputs=inputs) as temporary, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # a title in a script that the font lacks
-        figure.savefig(temporary, format="png")
+        figure.savefig(temporary, format="png", pil_kwargs={"compress_level": PNG_COMPRESSION})
 
 
 def _colour(incident: Incident) -> str:

@@ -11,11 +11,14 @@ from numpy.typing import NDArray
 from howlkill.audio.patched import Patched
 from howlkill.dsp.stft import Stft, fast_size
 from howlkill.incidents import Incident
-from howlkill.progress import Progress
+from howlkill.progress import Progress, ignore_progress
+from howlkill.runtime.threads import map_in_order
 
 BOTTOM_HZ = 50
+RANGE_DB, SILENCE_DB = 80, -200  # the colours span this far below the loudest cell, which is taken to be no quieter
 WINDOW_S = 0.085
 SAMPLES_AT_ONCE = 1 << 19
+STRIP_COLUMNS, STRIP_MIB = 50, 20  # a thread's share at a time, and the memory that it takes
 
 
 @dataclass(frozen=True)
@@ -47,26 +50,36 @@ def close_up_band_hz(incident: Incident, limit_hz: float) -> tuple[float, float]
     return max(bottom_hz, BOTTOM_HZ), min(top_hz, limit_hz)
 
 
-def levels_db(tracks: Sequence[Patched], view: Viewport, progress: Progress) -> NDArray[np.float32]:
+def levels_db(
+    tracks: Sequence[Patched], view: Viewport, progress: Progress = ignore_progress, threads: int | None = 1
+) -> NDArray[np.float32]:
     """(before and after, rows, columns) levels in dB below a full-scale sine, in the loudest channel of any track.
 
     A row shows its loudest bin, so that no tone is lost between rows. A column shows its mean power, in which a
     steady tone stands out from a changing programme.
     """
-    power = np.zeros((2, view.rows, view.columns), np.float32)
-    for index, track in enumerate(tracks):
-        rate = track.rate
-        size = fast_size(WINDOW_S * rate)
-        stft = Stft(size, size)
-        edge_bins = np.rint(view.edges_hz * size / rate).astype(int)
-        first_bins = edge_bins[:-1][edge_bins[:-1] <= size // 2]
-        for column, (start, stop) in enumerate(pairwise(np.rint(view.edges_s * rate).astype(int).tolist())):
-            spectra = _mean_power(track, stft, start, stop)[:, : edge_bins[-1] + 1]
-            rows = np.maximum.reduceat(spectra, first_bins, axis=1)
-            cells = power[:, : len(first_bins), column]
-            np.maximum(cells, rows, out=cells)
-            progress((index + column / view.columns) / len(tracks))
+
+    def strip(first: int) -> NDArray[np.float32]:
+        edges_s = view.edges_s[first : first + STRIP_COLUMNS + 1]
+        return np.max([_cells(track, edges_s, view.edges_hz) for track in tracks], axis=0)
+
+    starts, strips = range(0, view.columns, STRIP_COLUMNS), []
+    for power in map_in_order(strip, starts, threads, job_mib=STRIP_MIB):
+        strips.append(power)
+        progress(len(strips) / len(starts))
+    power = np.concatenate(strips, axis=2)
     return 10 * np.log10(16 * power + np.float32(1e-30))  # a Hann window's peak is a quarter of a sine's amplitude
+
+
+def _cells(track: Patched, edges_s: NDArray[np.float64], edges_hz: NDArray[np.float64]) -> NDArray[np.float32]:
+    """The power between those edges, before and after. Rows above the track's limit are empty."""
+    size = fast_size(WINDOW_S * track.rate)
+    stft, spans = Stft(size, size), pairwise(np.rint(edges_s * track.rate).astype(int).tolist())
+    edge_bins = np.rint(edges_hz * size / track.rate).astype(int)
+    first_bins = edge_bins[:-1][edge_bins[:-1] <= size // 2]
+    spectra = np.stack([_mean_power(track, stft, *span)[:, : edge_bins[-1] + 1] for span in spans], axis=2)
+    rows = np.maximum.reduceat(spectra, first_bins, axis=1)
+    return np.pad(rows, ((0, 0), (0, len(edges_hz) - 1 - len(first_bins)), (0, 0)))
 
 
 def _mean_power(track: Patched, stft: Stft, start: int, stop: int) -> NDArray[np.float32]:

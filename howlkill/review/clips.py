@@ -9,7 +9,6 @@ from howlkill.audio.patched import Patched
 from howlkill.audio.source import ArraySource
 from howlkill.incidents import Incident
 from howlkill.plot.spectrogram import Viewport, close_up_band_hz, levels_db
-from howlkill.progress import ignore_progress
 from howlkill.review.media import mp3_base64, picture_urls
 
 COLUMNS, ROWS = 280, 200
@@ -45,6 +44,6 @@ def make_clip(incident: Incident, track: Patched, span_s: Sequence[float]) -> di
     return {
         "span_s": span_s,
         "band_hz": (bottom_hz, top_hz),
-        "pictures": picture_urls(np.array([levels_db([source], view, ignore_progress)[0] for source in sources])),
+        "pictures": picture_urls(np.array([levels_db([source], view)[0] for source in sources])),
         "sounds": [mp3_base64(version, track.rate) for version in versions],
     }

@@ -3,6 +3,8 @@
 import math
 import os
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 from howlkill.settings import DEFAULT_SETTINGS, Settings
@@ -28,7 +30,7 @@ def rerun_command(recording: StrPath, output: StrPath | None, events: str, setti
         words += ["--keep", f"{_decimal(start_s)}-{_decimal(end_s)}"] if end_s < math.inf else ["--end", str(start_s)]
     if settings.method != DEFAULT_SETTINGS.method:
         words += ["--method", settings.method]
-    return shlex.join(words)
+    return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
 
 
 def _not_an_option(path: StrPath) -> str:

@@ -10,11 +10,11 @@ from matplotlib import colormaps
 from numpy.typing import NDArray
 from PIL import Image
 
+from howlkill.plot.spectrogram import RANGE_DB, SILENCE_DB
+
 CLIP_RATE = 32_000
 MP3_COMPRESSION = 0.91  # 56 kbit/s
 WEBP_QUALITY = 55
-RANGE_DB = 80
-SILENCE_DB = -200
 
 
 def mp3_base64(samples: NDArray[np.float32], rate: int) -> str:

@@ -6,6 +6,7 @@ const { incidents } = data;
 const BEFORE = 0, AFTER = 1, REMOVED = 2;
 const FADE_S = 0.004; // quick enough to seem instant, and slow enough not to click
 const SKIP_S = 1;
+const SURE = 0.995; // a confidence that would read 1.00
 const BACKGROUND_SHARE = 0.5; // of the recording: a longer incident gets a lane of its own
 const TICK_SPACING_PX = 60, POINTER_SPACING_PX = 12;
 const TICK_STEPS_S = [0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600];
@@ -122,7 +123,7 @@ function choose(incident) {
     incident.timecode && `Timecode ${incident.timecode}`,
     `${lengthOf(incident.span_s).toFixed(1)} s`,
     incident.details,
-    incident.confidence < 1 && `confidence ${incident.confidence.toFixed(2)}`,
+    incident.confidence < SURE && `confidence ${incident.confidence.toFixed(2)}`,
     incident.is_suspect && "left in place: After is a preview",
   ].filter(Boolean).join(" · ");
   $("tick").checked = incident.box.checked;

@@ -19,6 +19,7 @@ from howlkill.results import Result
 from howlkill.review.clips import clip_span_s, make_clip
 from howlkill.review.command import list_name, rerun_command
 from howlkill.review.media import picture_urls
+from howlkill.runtime.threads import map_in_order
 from howlkill.settings import Settings
 from howlkill.storage.outputs import StrPath, replacing
 from howlkill.storage.report import JSON_VERSION, event_to_json
@@ -46,11 +47,13 @@ def write_review(
 ) -> None:
     incidents, top_hz = result.incidents, max(track.rate for track in tracks) / 2
     whole = Viewport(0, max(result.duration_s or 0, 0.1), OVERVIEW_COLUMNS, BOTTOM_HZ, top_hz, OVERVIEW_ROWS)
-    overview = picture_urls(levels_db(tracks, whole, part_of(progress, 0, 0.5)))
+    overview = picture_urls(levels_db(tracks, whole, part_of(progress, 0, 0.5), settings.threads))
     heard, clips = most_telling(incidents, MOST_CLIPS), {}
-    for done, incident in enumerate(heard, 1):
-        clips[incident.number] = _clip(incident, tracks, preview, min(LONGEST_CLIP_S, ALL_CLIPS_S / len(heard)))
-        progress(0.5 + 0.5 * done / len(heard))
+    longest_s = min(LONGEST_CLIP_S, ALL_CLIPS_S / max(len(heard), 1))
+    made = map_in_order(lambda incident: _clip(incident, tracks, preview, longest_s), heard, settings.threads)
+    for incident, clip in zip(heard, made, strict=True):
+        clips[incident.number] = clip
+        progress(0.5 + 0.5 * len(clips) / len(heard))
     data = {
         "name": printable(Path(result.path).name),
         "path": os.fspath(result.path),

@@ -15,7 +15,7 @@ from howlkill.storage.times import parse_time
 LOWEST_NAMED_HZ = 20
 BARE_HZ = (100, 24_000)
 """A label that is only a number means a frequency in this range. A smaller one counts the labels."""
-NEAR = 1.1
+TYPED_RATIO = 1.1
 """How far off, as a ratio, a frequency that someone typed may be."""
 LINE_CHARACTERS = 500
 """Further on, a line can hold only a label's remarks."""
@@ -165,13 +165,16 @@ def _with_range(event: Event, low: str, high: str, *, measured: bool) -> Event:
     if measured and low_hz <= event.frequency_hz <= high_hz:  # if outside, the range was redrawn
         return replace(event, low_hz=low_hz, high_hz=high_hz)
     if event.frequency_hz and not measured and low_hz < high_hz:
-        if not low_hz / NEAR <= event.frequency_hz <= high_hz * NEAR:
+        if not low_hz / TYPED_RATIO <= event.frequency_hz <= high_hz * TYPED_RATIO:
             span = f"{low_hz:g} to {high_hz:g} Hz"
             raise HowlkillError(
                 f"the label says {event.frequency_hz:g} Hz, but its range is {span}; change one of them"
             )
         if event.is_tone and (low_hz or high_hz < math.inf):
-            low_hz, high_hz = max(low_hz, event.frequency_hz / NEAR), min(high_hz, event.frequency_hz * NEAR)
+            low_hz, high_hz = (
+                max(low_hz, event.frequency_hz / TYPED_RATIO),
+                min(high_hz, event.frequency_hz * TYPED_RATIO),
+            )
     if low_hz == high_hz:  # a click in the spectrogram
         return replace(event, frequency_hz=low_hz, low_hz=0.0, high_hz=math.inf)
     return replace(event, frequency_hz=0.0, low_hz=low_hz, high_hz=high_hz) if low_hz or high_hz < math.inf else event

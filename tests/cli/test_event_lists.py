@@ -9,7 +9,8 @@ import soundfile as sf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from howlkill import Event, Findings, HowlkillError
+from howlkill import Event, Findings, HowlkillError, Settings
+from howlkill.api.steering import unanswered_directions
 from howlkill.storage.event_lists import EventList
 from howlkill.storage.labels import parse_labels, write_labels
 from howlkill.storage.times import format_time, parse_span, parse_time
@@ -273,3 +274,15 @@ def test_json_that_names_the_recording_keeps_to_its_channels():
     listed = EventList(Path("list"))
     assert listed.for_recording("howl.wav", alone=True).for_tracks([2]).events[0].channels == (0,)
     assert listed.for_recording("other.wav", alone=True).for_tracks([2]).events[0].channels == ()
+
+
+def test_suspects_in_a_list_get_no_advice_that_a_list_would_refuse(run):
+    Path("list").write_text("1\t2\tsuspect 500 Hz\n")
+    out = run("dehowl", "clean.wav", "out.wav", "--events", "list").out
+    assert "1 suspect" in out and "--sensitivity" not in out
+
+
+def test_a_long_list_that_leads_nowhere_gets_few_notes():
+    listed = Settings(events=tuple(Event(at, at + 1, 0, 0, math.inf) for at in range(1000)))
+    notes = list(unanswered_directions(listed, [], 1000))
+    assert len(notes) == 11 and "990 more" in notes[-1]
