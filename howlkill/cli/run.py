@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class Run:
-    """`chosen` is whether the user has listed what to remove, and so has already decided about the suspects."""
+    """`chosen` is whether the user has listed what to remove, with --events."""
 
     force: bool
     quiet: bool

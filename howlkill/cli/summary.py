@@ -34,9 +34,10 @@ def account(results: Sequence[Result], *, many: bool, chosen: bool = False) -> I
             yield from _table(result, incidents)
     if any(event.clipped for result in fresh for event in result.events):
         yield "Where the recorder clipped, some distortion may remain."
-    if not chosen and (suspects := [suspect for result in fresh for suspect in result.suspects]):
+    if suspects := [suspect for result in fresh for suspect in result.suspects]:
         how = "run detect on that file with" if many else "add"
         yield f"Suspects may be part of the programme, so they stay. To hear and choose, {how} --review FILE.html."
+    if suspects and not chosen:  # a list takes neither of these options
         hz = max(suspects, key=lambda suspect: suspect.end_s - suspect.start_s).frequency_hz
         one = f"To remove just one tone, give dehowl its pitch, as in --frequency {hz:.0f}. " if hz else ""
         yield f"{one}To remove them all, give it --sensitivity 1."
