@@ -68,10 +68,12 @@ def first_stages(mixture: np.ndarray, clean: np.ndarray, *, method: str | None, 
     result = mixture.copy()
     if events := [event for event in howlkill.detect(mixture, RATE).events if event.kind != "ringing"]:
         span = slice(round(events[0].start_s * RATE), round(max(event.end_s for event in events) * RATE))
-        analysis = analyse(mixture[None].astype(np.float32), RATE, events, span, coherent=coherent)
-        parts = split(analysis.bands, method or "kl")
-        wiener = parts.howl / (parts.howl + parts.programme)
-        result[span] -= analysis.removed(np.ones_like(wiener), wiener * (method is not None))[0]
+        analysis = analyse(mixture[None].astype(np.float32), RATE, events, span, subtract=coherent)
+        result[span] -= analysis.coherent[0]
+        if method and (remainder := analysis.remainder):
+            parts = split(remainder.bands, method)
+            wiener = parts.howl / (parts.howl + parts.programme)
+            result[span] -= remainder.correction(np.ones_like(wiener), wiener)[0]
     return result
 
 

@@ -35,6 +35,10 @@ class Event:
     def is_tone(self) -> bool:
         return self.kind == "howl" and not self.is_band
 
+    def channels_among(self, count: int) -> tuple[int, ...]:
+        """Its channels in a track that has `count`: all of them, if it names none."""
+        return self.channels or tuple(range(count))
+
     def shifted(self, by_s: float) -> "Event":
         return replace(self, start_s=self.start_s + by_s, end_s=self.end_s + by_s)
 

@@ -11,8 +11,10 @@ from howlkill.chain import Chain
 from howlkill.detection import find_feedback
 from howlkill.models.network import Network
 from howlkill.removal import undo_ringing
+from howlkill.removal.cues import cues
 from howlkill.removal.excerpt import take_apart
-from howlkill.removal.mask import DEAD_ZONE, cues
+from howlkill.removal.factors import split
+from howlkill.removal.mask import DEAD_ZONE
 from howlkill.removal.measures import already_gone
 from howlkill.removal.pieces import plan_pieces
 from howlkill.settings import Settings
@@ -66,12 +68,14 @@ def cells_of(scene: Scene) -> Cells | None:
             return None
         lengths = np.array([piece.stop - piece.start for piece in pieces])
         piece = pieces[rng.choice(len(pieces), p=lengths / lengths.sum())]
-        excerpt = take_apart(source, piece, [events[index] for index in piece.events], Settings.method)
-    analysis, known = excerpt.analysis, cues(excerpt)
-    tone, rest = analysis.tone_spectra[0], analysis.rest[0]
+        excerpt = take_apart(source, piece, [events[index] for index in piece.events])
+    if (remainder := excerpt.analysis.remainder) is None:
+        return None
+    known = cues(remainder, split(remainder.bands, Settings.method), excerpt.recorded)
+    tone, rest = remainder.tone_spectra[0], remainder.rest[0]
     reference = (scene.reference if scene.reference.size else scene.mixture)[0, piece.seen.start : piece.seen.stop]
-    programme = analysis.stft.forward((reference - reference.mean()) / analysis.unit)[
-        analysis.bands.edited, analysis.bands.bins
+    programme = remainder.stft.forward((reference - reference.mean()) / remainder.unit)[
+        remainder.bands.edited, remainder.bands.bins
     ]
     howl = tone + rest - programme
     if scene.kind == "ringing":  # the rest of a stable loop's colouring is not for a mask

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from howlkill.dsp.stft import Stft, fast_size
@@ -60,10 +61,10 @@ def _best_path(scores: NDArray[np.float32]) -> NDArray[np.intp]:
     reach, (rows, columns) = len(STEP_COSTS) // 2, scores.shape
     best = np.full((rows, columns + 2 * reach), -np.inf, np.float32)
     best[:, reach:-reach] = scores
-    options = np.lib.stride_tricks.sliding_window_view(best, len(STEP_COSTS), axis=1)
-    for row in range(1, rows):
-        best[row, reach:-reach] += (options[row - 1] - STEP_COSTS).max(axis=1)
-    steps, path = (options - STEP_COSTS).argmax(axis=2).tolist(), [int(best[-1].argmax()) - reach]
+    options, costs = sliding_window_view(best, columns, axis=1), STEP_COSTS[:, None]
+    for before, now in zip(options, best[1:, reach:-reach], strict=False):
+        now += np.maximum.reduce(before - costs)
+    steps, path = (options - costs).argmax(axis=1).tolist(), [int(best[-1].argmax()) - reach]
     for row in range(rows - 2, -1, -1):
         path.append(path[-1] + steps[row][path[-1]] - reach)
     return np.array(path[::-1])

@@ -6,6 +6,9 @@ import numpy as np
 
 OVERHANG = 0.12  # the cosines run past both ends, so that the curve's slope there is free
 ROUNDS = 2
+BANDS_PER_OCTAVE = 2.5
+FREE_TERMS, FIRST_SLOPE = 3, 4  # at first, the variance falls as this power of the frequency, after so many terms
+LEAST_STIFFNESS, MOST_STIFFNESS = 1e-11, 3  # inverse variances, against the data's total precision
 
 
 class Smoother:
@@ -26,18 +29,33 @@ class Smoother:
 
     def __call__(self, values: np.ndarray, precision: np.ndarray) -> np.ndarray:
         """The smooth curves under (curves, length) real `values`, whose noise has variance 1 / `precision`."""
-        weighted = self.basis * precision
-        gram, projection = weighted @ self.basis.T, weighted @ values.T
-        band = (2.5 * np.log2(1 + np.arange(self.order) / 3)).astype(int)
+        weighted = self.basis * np.sqrt(precision, dtype=float)
+        gram, projection = weighted @ weighted.T, self.basis @ (values * precision).T
+        roughness = 1 + np.arange(self.order) / FREE_TERMS
+        band = (BANDS_PER_OCTAVE * np.log2(roughness)).astype(int)
         scale = np.mean(values**2 @ precision) / precision.sum() + 1e-30
-        stiffness, order = (1 + np.arange(self.order) / 3) ** 4 / scale, self.order
-        least = 1e-11 * gram[0, 0]
+        stiffness, order = roughness**FIRST_SLOPE / scale, self.order
+        least = LEAST_STIFFNESS * gram[0, 0]
         for _ in range(ROUNDS):
             covariance = np.linalg.inv(gram[:order, :order] + np.diag(stiffness + least))
             size = np.bincount(band[:order], ((covariance @ projection[:order]) ** 2).mean(axis=1))
             freedom = np.bincount(band[:order], 1 - (stiffness + least) * covariance.diagonal())
-            stiffness = np.maximum.accumulate(np.maximum(freedom, 1e-9) / (size + 1e-40))[band[:order]]
-            order = max(1, int(np.searchsorted(stiffness, 3 * gram[0, 0])))  # stiffer ones are as good as zero
+            stiffness = _rising_ratios(np.maximum(freedom, 1e-9), size + 1e-40)[band[:order]]
+            order = max(
+                1, int(np.searchsorted(stiffness, MOST_STIFFNESS * gram[0, 0]))
+            )  # stiffer ones are as good as zero
             stiffness = stiffness[:order]
         coefficients = np.linalg.solve(gram[:order, :order] + np.diag(stiffness + least), projection[:order])
         return coefficients.T @ self.basis[:order]
+
+
+def _rising_ratios(tops: np.ndarray, bottoms: np.ndarray) -> np.ndarray:
+    """tops / bottoms, with neighbours pooled until the ratios never fall: isotonic regression."""
+    pools: list[tuple[float, float, int]] = []
+    for top, bottom in zip(tops.tolist(), bottoms.tolist(), strict=True):
+        count = 1
+        while pools and pools[-1][0] / pools[-1][1] > top / bottom:
+            earlier = pools.pop()
+            top, bottom, count = top + earlier[0], bottom + earlier[1], count + earlier[2]
+        pools.append((top, bottom, count))
+    return np.array([top / bottom for top, bottom, count in pools for _ in range(count)])

@@ -52,14 +52,25 @@ class Stft:
         """The `length` samples whose transform is nearest to `spectra`."""
         frames = (np.fft.ifft if self.analytic else np.fft.irfft)(spectra.astype(np.complex64, copy=False), self.size)
         frames *= self.window * np.float32(self.size)
-        coverage = self._overlap_add(np.broadcast_to(self.window**2, frames.shape[-2:]))
-        kept = slice(self.size // 2, self.size // 2 + length)
-        return self._overlap_add(frames)[..., kept] / np.maximum(coverage[kept], np.float32(1e-12))
+        samples, tail = self._overlap_add(frames), -self._layers
+        # Away from the ends, the windows cover every hop alike.
+        few = min(frames.shape[-2], self._layers)
+        coverage = np.maximum(self._overlap_add(np.broadcast_to(self.window**2, (few, self.size))), np.float32(1e-12))
+        samples[..., : few - 1, :] /= coverage[: few - 1]
+        samples[..., few - 1 : tail, :] /= coverage[few - 1]
+        samples[..., tail:, :] /= coverage[tail:]
+        return samples.reshape(*frames.shape[:-2], -1)[..., self.size // 2 : self.size // 2 + length]
+
+    @property
+    def _layers(self) -> int:
+        """How many frames overlap."""
+        return -(-self.size // self.hop)
 
     def _overlap_add(self, frames: np.ndarray) -> np.ndarray:
-        count, layers = frames.shape[-2], -(-self.size // self.hop)
+        """(..., hops, hop)"""
+        count, layers = frames.shape[-2], self._layers
         total = np.zeros((*frames.shape[:-2], count + layers, self.hop), frames.dtype)
         for layer in range(layers):
             part = frames[..., layer * self.hop : (layer + 1) * self.hop]
             total[..., layer : layer + count, : part.shape[-1]] += part
-        return total.reshape(*frames.shape[:-2], -1)
+        return total

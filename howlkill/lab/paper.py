@@ -8,10 +8,10 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from howlkill.audio.source import Patch, Source, overlap_add
 from howlkill.chain import Chain, Costs, Report, StageRun
+from howlkill.dsp.fades import fade
 from howlkill.dsp.stft import Stft
 from howlkill.errors import HowlkillError
 from howlkill.events import Event, Findings
@@ -105,8 +105,7 @@ def _repair(source: Source, recipe: PaperRecipe, settings: Settings, stft: Stft,
     mask = np.minimum(Masks(factors).of(bases), 1 - 10 ** (-settings.max_reduction_db / 20))
     for channel in samples:
         channel[:] = stft.inverse(stft.forward(channel) * mask, len(channel))
-    samples[:, : block.fade_in] *= _ramp(block.fade_in)
-    samples[:, samples.shape[1] - block.fade_out :] *= _ramp(block.fade_out)[::-1]
+    fade(samples, block.fade_in, block.fade_out)
     start_s, end_s, channels = block.start / source.rate, block.stop / source.rate, range(len(samples))
     events = [
         replace(
@@ -142,8 +141,3 @@ def _describe(
         left = float(np.linalg.norm(before * (1 - mask[active, row])) / np.linalg.norm(before))
         start_s, end_s = float(active[0]) * stft.hop / rate, float(active[-1] + 1) * stft.hop / rate
         yield Event(start_s, end_s, hz, hz, hz, removed_db=-20 * math.log10(max(left, 1e-6)))
-
-
-def _ramp(length: int) -> NDArray[np.float32]:
-    """Rises so that it and its reverse add up to 1."""
-    return (np.arange(length, dtype=np.float32) + 0.5) / max(length, 1)

@@ -13,10 +13,12 @@ BAND_BINS = 16
 MOST_EXTRA_BANDS = 56
 MOST_LINE_BANDS = 12
 DOMINANT_SHARE = 0.45  # of all the power, in the ridge's own bin: such a howl is far above the programme
-LINE_NEPERS = 1.2
+LINE_NEPERS = 1.2  # of power: a lasting line stands about 5 dB above the bins around it
 LINE_BINS = 3  # a cell nearer than this to a ridge is on it
 HARMONICS = 7
-NEGLIGIBLE = 5e-6  # of the howl's power
+NEGLIGIBLE_SHARE, NEGLIGIBLE_ZONE_SHARE = 5e-6, 5e-5  # of a howl's power, and of a whole band's
+LOUD_SHARE = 1e-2  # of a ridge's greatest power: below it, the path may have strayed
+MARGIN_BINS, HARMONIC_MARGIN_BINS = 32, 3
 FEWEST_CALM_FRAMES = 16
 
 Floats = NDArray[np.float32]
@@ -61,10 +63,18 @@ class Bands:
         """The natural log of the power."""
         return np.log(self.power)
 
-    def distances(self, ridge: Ridge) -> tuple[Floats, Floats]:
-        """In each of the ridge's frames, how many bins each bin is from it, and from its nearest harmonic."""
-        position, bins = np.maximum(ridge.position, 1).astype(np.float32)[:, None], self.bins.astype(np.float32)
-        return np.abs(bins - position), np.abs(bins - position * np.maximum(np.rint(bins / position), 2))
+    def distance(self, ridge: Ridge) -> Floats:
+        """In each of the ridge's frames, how many bins each bin is from it."""
+        return np.abs(self.bins.astype(np.float32) - _position(ridge))
+
+    def harmonic_distance(self, ridge: Ridge) -> Floats:
+        """The same, from its nearest harmonic."""
+        position, bins = _position(ridge), self.bins.astype(np.float32)
+        return np.abs(bins - position * np.rint(bins / position).clip(2, np.inf))
+
+
+def _position(ridge: Ridge) -> Floats:
+    return np.maximum(ridge.position, 1).astype(np.float32)[:, None]
 
 
 def choose_bins(power: Floats, ridges: list[Ridge], zones: list[Zone], calm: NDArray[np.bool_]) -> NDArray[np.intp]:
@@ -80,15 +90,18 @@ def choose_bins(power: Floats, ridges: list[Ridge], zones: list[Zone], calm: NDA
     excess = np.maximum.reduceat(excess, np.arange(0, bins, BAND_BINS))
     chosen = np.zeros(len(excess), bool)
     strongest = np.argsort(-excess, kind="stable")[:most]
-    chosen[strongest] = excess[strongest] > NEGLIGIBLE * howl_power
+    chosen[strongest] = excess[strongest] > NEGLIGIBLE_SHARE * howl_power
     chosen[1:-1] |= chosen[:-2] & chosen[2:]  # a lone band left out would stand as a stripe
+
+    def choose(low_bin: float, high_bin: float) -> None:
+        chosen[int(max(0, low_bin) // BAND_BINS) : int(max(0, high_bin) // BAND_BINS) + 1] = True
+
     for ridge in ridges:
-        loud = ridge.position[ridge.power >= 1e-2 * ridge.power.max()]
+        loud = ridge.position[ridge.power >= LOUD_SHARE * ridge.power.max()]
         for number in range(1, HARMONICS + 1):
-            margin = 2 * BAND_BINS if number == 1 else 3
-            low, high = max(0, number * loud.min() - margin), max(0, number * loud.max() + margin)
-            chosen[int(low // BAND_BINS) : int(high // BAND_BINS) + 1] = True
+            margin = MARGIN_BINS if number == 1 else HARMONIC_MARGIN_BINS
+            choose(number * loud.min() - margin, number * loud.max() + margin)
     for zone in zones:
-        chosen[max(0, int(zone.low_bin // BAND_BINS) - 2) : int(zone.high_bin // BAND_BINS) + 3] = True
-        chosen |= excess > 10 * NEGLIGIBLE * zone.power.mean()  # distortion reaches everywhere
+        choose(zone.low_bin - MARGIN_BINS, zone.high_bin + MARGIN_BINS)
+        chosen |= excess > NEGLIGIBLE_ZONE_SHARE * zone.power.mean()  # distortion reaches everywhere
     return np.flatnonzero(np.repeat(chosen, BAND_BINS)[:bins])

@@ -1,7 +1,7 @@
 """The signs that a recorder's automatic gain turned the programme down under a howl.
 
 Such a recorder holds the howl flat at the height of the programme's peaks, turns all else down with it, and lets go
-slowly.
+slowly. The bare numbers in the cues are reaches and scalings that the models are trained on.
 """
 
 from collections.abc import Sequence
@@ -26,6 +26,9 @@ LOUD_DB = 3.0  # a frame is the howl's if this much more was removed than is lef
 PLATEAU_DB = 3.0
 LOWEST_PEAK_DB = -9.0  # against the programme's peaks: a howl below that never reached the recorder's ceiling
 FLOOR_SLACK_DB = 6.0
+FEWEST_LOUD_FRAMES = 3
+CEILING_PERCENTILE, PLATEAU_PERCENTILE = 99, 80
+LASTING_FRAMES, PAUSE_FRAMES = 3, 20  # to each side
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,7 @@ def plan_stretches(source: Patched, events: Sequence[Event]) -> list[Stretch]:
     release, context = round(RELEASE_S * source.rate), round(CONTEXT_S * source.rate)
     stretches: list[Stretch] = []
     for event in sorted((event for event in events if event.kind != "ringing"), key=lambda event: event.start_s):
-        (start, stop), channels = frames_of(event, source), {*(event.channels or range(source.channels))}
+        (start, stop), channels = frames_of(event, source), {*event.channels_among(source.channels)}
         stop = min(stop + release, source.frames)
         if stretches and start < stretches[-1].stop:
             earlier = stretches.pop()
@@ -83,22 +86,25 @@ def measure_levels(source: Patched, stretch: Stretch) -> Levels | None:
     span, channels = (stretch.seen.start, stretch.seen.start + frames * hop), stretch.channels
     recorded = ChannelView(source.original, channels).read(*span)
     recorded -= recorded.mean(axis=1, keepdims=True)
-    unit = np.abs(recorded).max() or 1
     recorded, removed = (
-        x.reshape(len(channels), frames, hop) / unit for x in (recorded, source.removed(*span)[list(channels)])
+        x.reshape(len(channels), frames, hop) for x in (recorded, source.removed(*span)[list(channels)])
     )
-    cleaned = recorded - removed
-    peak_db = _db(np.abs(recorded).max(axis=(0, 2)) ** 2)
+    peaks = np.maximum(recorded.max(axis=2), -recorded.min(axis=2)).max(axis=0)
+    unit = peaks.max() or 1
+    cleaned = np.subtract(recorded, removed, out=recorded)
+    cleaned /= unit
+    removed /= unit
+    peak_db = _db((peaks / unit) ** 2)
     howl_db, left_db = (_db(np.vecdot(x, x).sum(axis=0) / hop) for x in (removed, cleaned))
     loud = (howl_db > left_db + LOUD_DB) & (np.arange(frames) >= rows.start) & (np.arange(frames) < rows.stop)
-    ceiling_db = np.percentile(peak_db[context], 99)
-    if np.count_nonzero(loud) < 3 or peak_db[loud].max() < ceiling_db + LOWEST_PEAK_DB:
+    ceiling_db = np.percentile(peak_db[context], CEILING_PERCENTILE)
+    if np.count_nonzero(loud) < FEWEST_LOUD_FRAMES or peak_db[loud].max() < ceiling_db + LOWEST_PEAK_DB:
         return None
 
     power = (np.abs(Stft(hop, hop).whole_frames(cleaned.reshape(len(channels), -1))) ** 2).sum(axis=0)
     edges = np.unique(np.rint(np.array(OCTAVES_HZ) * hop / source.rate).astype(int).clip(max=hop // 2))
     octaves_db = _db(np.add.reduceat(power[:, : edges[-1]], edges[:-1], axis=1))
-    plateau_db = np.percentile(peak_db[loud], 80)
+    plateau_db = np.percentile(peak_db[loud], PLATEAU_PERCENTILE)
     plateau = loud & (peak_db > plateau_db - PLATEAU_DB)
     whole, each = _dips(octaves_db, left_db, context, plateau)
     held = np.flatnonzero(plateau)
@@ -127,7 +133,8 @@ def measure_levels(source: Patched, stretch: Stretch) -> Levels | None:
         "plateau_near": running_mean(plateau[:, None].astype(np.float32), 4, 0)[:, 0],
     }
     # Never above the programme around it, nor a pause far above the pauses around it.
-    lasting_db, floor_db = _db(running_mean(10 ** (left_db[:, None] / 10), 3, 0)[:, 0]), _running_least(left_db, 20)
+    lasting_db = _db(running_mean(10 ** (left_db[:, None] / 10), LASTING_FRAMES, 0)[:, 0])
+    floor_db = _running_least(left_db, PAUSE_FRAMES)
     headroom_db = np.minimum(
         lasting_db[context].max() - lasting_db, floor_db[context].max() + FLOOR_SLACK_DB - floor_db
     )
@@ -141,8 +148,9 @@ def _dips(
 ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """How far the programme lies below its usual level: over the howl's plateau, and around each frame."""
     whole, each = dict[str, Any](), dict[str, np.ndarray]()
-    for share in (10, 50, 90):
-        dips_db = np.subtract(*(np.percentile(octaves_db[frames], share, axis=0) for frames in (plateau, context)))
+    shares = (10, 50, 90)
+    under_db, usual_db = (np.percentile(octaves_db[frames], shares, axis=0) for frames in (plateau, context))
+    for share, dips_db in zip(shares, under_db - usual_db, strict=True):
         whole |= {
             f"dip_{share}": np.median(dips_db),
             f"least_dip_{share}": dips_db.max(),

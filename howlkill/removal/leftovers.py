@@ -4,23 +4,23 @@ import numpy as np
 
 from howlkill.dsp.means import running_mean
 from howlkill.dsp.ridge import power_of
-from howlkill.removal.analysis import Analysis
 from howlkill.removal.bands import LINE_BINS, Floats
+from howlkill.removal.remainder import Remainder
 
 LASTING_FRAMES = 12  # to each side: longer than any syllable
 AROUND_BINS = 12
 ALLOWED_NEPERS, SURE_NEPERS = 1.2, 2.5  # of power: about 5 and 11 dB
-STRIDE = 3
+STRIDE_FRAMES = 3
 LASTING_QUANTILE = 0.25
 
 
-def excess(analysis: Analysis, tone_gain: Floats, rest_gain: Floats) -> Floats:
+def excess(remainder: Remainder, tone_gain: Floats, rest_gain: Floats) -> Floats:
     """By how many nepers what these gains leave of the events lastingly exceeds the programme, in each edited cell.
 
     The programme is the same bin while there is no feedback or, for a line, the bins around it.
     """
-    bands = analysis.bands
-    power = power_of((1 - tone_gain) * analysis.tone_spectra + (1 - rest_gain) * analysis.rest)
+    bands = remainder.bands
+    power = power_of((1 - tone_gain) * remainder.tone_spectra + (1 - rest_gain) * remainder.rest)
     level = np.log(power)
     lasting = _lasting(level)
     around = running_mean(lasting, AROUND_BINS, 1)
@@ -29,11 +29,11 @@ def excess(analysis: Analysis, tone_gain: Floats, rest_gain: Floats) -> Floats:
         usual = np.log(running_mean(bands.power[bands.calm].mean(axis=0)[None], 1, 1))
         over_line = np.minimum(over_line, lasting - usual)
         over_zone = np.log(running_mean(_lasting(power), 1, 1)) - usual if bands.zones else over_zone
-    over_line, over_zone = (x.repeat(STRIDE, axis=0)[: len(level)] for x in (over_line, over_zone))
+    over_line, over_zone = (x.repeat(STRIDE_FRAMES, axis=0)[: len(level)] for x in (over_line, over_zone))
     nepers = np.zeros_like(level)
     for ridge in bands.ridges:
         on_line = np.zeros(bands.power.shape, bool)
-        on_line[ridge.frames] = bands.distances(ridge)[0] < LINE_BINS
+        on_line[ridge.frames] = bands.distance(ridge) < LINE_BINS
         on_line = on_line[bands.edited]
         # A note may cross a howl's pitch for a while. What is left of the howl stands out nearly all the way.
         along = np.where(on_line, over_line, -np.inf).max(axis=1)[on_line.any(axis=1)]
@@ -51,13 +51,13 @@ def excess(analysis: Analysis, tone_gain: Floats, rest_gain: Floats) -> Floats:
 
 
 def _lasting(cells: Floats) -> Floats:
-    """A mean over `LASTING_FRAMES` to each side, at every `STRIDE`th frame."""
-    return running_mean(running_mean(cells, STRIDE, 0)[::STRIDE], LASTING_FRAMES // STRIDE, 0)
+    """A mean over `LASTING_FRAMES` to each side, at every `STRIDE_FRAMES`th frame."""
+    return running_mean(running_mean(cells, STRIDE_FRAMES, 0)[::STRIDE_FRAMES], LASTING_FRAMES // STRIDE_FRAMES, 0)
 
 
-def without_leftovers(analysis: Analysis, tone_gain: Floats, rest_gain: Floats) -> tuple[Floats, Floats]:
+def without_leftovers(remainder: Remainder, tone_gain: Floats, rest_gain: Floats) -> tuple[Floats, Floats]:
     """The gains, raised wherever they leave something that stands out."""
-    nepers = excess(analysis, tone_gain, rest_gain)
+    nepers = excess(remainder, tone_gain, rest_gain)
     nepers *= ((nepers - ALLOWED_NEPERS) / (SURE_NEPERS - ALLOWED_NEPERS)).clip(0, 1)
     kept = np.exp(-nepers / 2)
     return 1 - (1 - tone_gain) * kept, 1 - (1 - rest_gain) * kept

@@ -9,6 +9,7 @@ from howlkill.audio.channels import ChannelView
 from howlkill.audio.patched import Patched
 from howlkill.audio.source import Patch
 from howlkill.chain import Report, StageRun
+from howlkill.dsp.fades import gate
 from howlkill.dsp.means import running_mean
 from howlkill.events import Findings
 from howlkill.models.network import load_network
@@ -25,8 +26,13 @@ FADE_S = 0.05
 
 
 def restore_level(source: Patched, findings: Findings, settings: Settings, progress: Progress) -> StageRun:
+    if settings.max_reduction_db <= MOST_LIFT_DB:  # whatever was left of the howl on purpose would come up too
+        return Report()
     stretches, notes = plan_stretches(source, findings.events), []
-    editable_s = settings.editable_spans_s(source.frames / source.rate)
+    editable = [
+        (round(start_s * source.rate), round(end_s * source.rate))
+        for start_s, end_s in settings.editable_spans_s(source.frames / source.rate)
+    ]
 
     def lift(stretch: Stretch) -> tuple[Patch, float] | None:
         levels = measure_levels(source, stretch)
@@ -35,10 +41,9 @@ def restore_level(source: Patched, findings: Findings, settings: Settings, progr
         lift_db = lifted_db(load_network("lift")(levels.each)[0], levels.headroom_db)
         frame = np.arange(stretch.start, stretch.stop)
         gain = 10 ** (np.interp(frame, levels.start + levels.hop * (np.arange(len(lift_db)) + 0.5), lift_db) / 20)
-        # Whatever was left of the howl on purpose would come up too.
-        gain = 1 + (gain - 1) * _fades(frame / source.rate, editable_s, source) * (
-            settings.max_reduction_db > MOST_LIFT_DB
-        )
+        spans = [(max(start, stretch.start), min(stop, stretch.stop)) for start, stop in editable]
+        shares = gate(spans, range(stretch.start, stretch.stop), source.frames, round(FADE_S * source.rate))
+        gain = 1 + (gain - 1) * shares
         removed = np.zeros((source.channels, len(frame)), np.float32)
         samples = ChannelView(source, stretch.channels).read(stretch.start, stretch.stop)
         peak = np.abs(ChannelView(source.original, stretch.channels).read(stretch.start, stretch.stop)).max()
@@ -59,14 +64,3 @@ def restore_level(source: Patched, findings: Findings, settings: Settings, progr
 def lifted_db(wanted_db: np.ndarray, headroom_db: np.ndarray) -> np.ndarray:
     """The network's answer, held under the programme around it, and smoothed."""
     return running_mean(np.minimum(wanted_db, headroom_db).clip(0, MOST_LIFT_DB)[:, None], 1, 0)[:, 0]
-
-
-def _fades(times_s: np.ndarray, editable_s: list[tuple[float, float]], source: Patched) -> np.ndarray:
-    """From 0 outside the stretch and the editable spans, to 1 inside both. The recording's own ends need no fade."""
-    share = np.zeros(len(times_s))
-    for start_s, end_s in editable_s:
-        start_s, end_s = max(start_s, times_s[0]), min(end_s, times_s[-1])
-        rise = times_s - start_s if start_s else FADE_S
-        fall = end_s - times_s if end_s * source.rate < source.frames - 2 else FADE_S
-        np.maximum(share, np.minimum(np.minimum(rise, fall) / FADE_S, 1), out=share)
-    return share

@@ -3,7 +3,7 @@
 A microphone in a loop hears y = s + L y, so 1 − L gives the programme back. There are two ways to estimate L: from
 the peaks of the fine spectrum, and by predicting the recording from its own past. Each also takes the room and the
 notes for the loop, though at other lags and frequencies. So both are cut into parts by lag, and a network says, at
-each frequency, how much of each part is the loop's.
+each frequency, how much of each part is the loop's. The bare numbers in its cues are scalings that it is trained on.
 """
 
 from dataclasses import dataclass
@@ -12,19 +12,18 @@ from itertools import pairwise
 import numpy as np
 
 from howlkill.dsp import fine_spectrum as fine
+from howlkill.dsp.convolve import frequency_response
+from howlkill.dsp.fades import fade
 from howlkill.dsp.fine_spectrum import BINS, RATE, Floats, coarse, smoothed
 from howlkill.dsp.means import running_mean
-from howlkill.dsp.stft import Stft, fast_size
 from howlkill.models.network import load_network
+from howlkill.removal.prediction import predictors
 
 TAPS = RATE  # one second
 EARLY_TAPS = RATE // 2  # weights that change with frequency spread the filter before its start
 LAGS_S = (0.001, 0.006, 0.013, 0.028, 0.07, 0.22, 1.0)
 PEAK_NEPERS = (0.6, 1.2)
-PREDICTION_LAGS = slice(round(0.003 * RATE), round(0.75 * RATE))
-PREDICTION_TRANSFORM = Stft(512, 256)
-ROUNDS, EARLY_ROUNDS = 5, 2
-QUIETEST = 3e-4  # no cell counts for more than one this far below its band's mean power
+PLAIN_NOTCH_SHARE = 0.3
 NEAR_BINS, WIDE_BINS = 100, 1000
 
 
@@ -36,7 +35,7 @@ class Estimates:
     cues: dict[str, np.ndarray]
 
     def responses(self, size: int) -> np.ndarray:
-        return np.fft.rfft(self.parts * np.float32(size), size, norm="forward")
+        return frequency_response(self.parts, size)
 
 
 def loop_filter(samples: Floats) -> Floats:
@@ -44,8 +43,7 @@ def loop_filter(samples: Floats) -> Floats:
     estimates, size = estimate(samples), fine.TRANSFORM.size
     weights = load_network("loop")(estimates.cues)
     response = (weights * estimates.responses(size)[:, :BINS]).sum(axis=0)
-    edge = np.minimum(np.minimum(np.arange(size), np.arange(size)[::-1]) / (EARLY_TAPS / 2), 1)
-    return (np.roll(np.fft.irfft(response, size), EARLY_TAPS) * edge).astype(np.float32)
+    return fade(np.roll(np.fft.irfft(response, size), EARLY_TAPS).astype(np.float32), EARLY_TAPS // 2, EARLY_TAPS // 2)
 
 
 def estimate(samples: Floats) -> Estimates:
@@ -56,10 +54,12 @@ def estimate(samples: Floats) -> Estimates:
     mean_power -= smoothed(mean_power, fine.ENVELOPE_BINS)
     peaks = [*(np.maximum(mean - nepers, 0) for nepers in PEAK_NEPERS), np.maximum(mean_power - PEAK_NEPERS[1], 0)]
     whitening, *notches = _inverses(np.array([mean, *peaks]))
-    early, predicting = _predictors(samples)
+    early, predicting = predictors(samples, TAPS)
     by_lag = _lag_windows()
     unchanged = np.eye(1, TAPS, dtype=np.float32)[0]  # this part is the recording itself, for a plain notch
-    parts = np.array([*(whitening * by_lag), *(predicting * by_lag), early, *notches, 0.3 * unchanged], np.float32)
+    parts = np.array(
+        [*(whitening * by_lag), *(predicting * by_lag), early, *notches, PLAIN_NOTCH_SHARE * unchanged], np.float32
+    )
 
     responses = Estimates(parts, {}).responses(fine.TRANSFORM.size)[:, :BINS]
     power, lags = np.abs(responses) ** 2, len(by_lag)
@@ -114,52 +114,3 @@ def _inverses(log_magnitudes: Floats) -> Floats:
     cepstra = 2 * fine.cepstrum(log_magnitudes)
     cepstra[:, 0] = 0
     return np.fft.irfft(1 - np.exp(-np.fft.rfft(cepstra, fine.TRANSFORM.size)))[:, :TAPS].astype(np.float32)
-
-
-def _predictors(samples: Floats) -> tuple[Floats, Floats]:
-    """L after a few rounds, and after all, of least squares in which each cell counts by 1 / its residual power.
-
-    So the pauses, where only the ring is heard, count for most. Each round predicts the residual from its own
-    past, with a Newton step in each lag and band, and mixes in the step before as conjugate gradients do.
-    """
-    stft, size = PREDICTION_TRANSFORM, fast_size(len(samples) + TAPS)
-    spectrum, cells = np.fft.rfft(samples, size, norm="ortho"), stft.forward(samples)
-    inverse, steps, found = np.ones(TAPS + 1, np.complex64), list[tuple[np.ndarray, ...]](), []
-    for _ in range(ROUNDS):
-        power = _blurred(np.abs(cells) ** 2)
-        weights = 1 / (power + np.float32(QUIETEST) * power.mean(axis=0) + np.float32(1e-12))
-        weighted = np.fft.rfft(stft.inverse(weights * cells, len(samples)), size, norm="ortho")
-        gradient = stft.forward(_at_lags(np.fft.irfft(weighted * spectrum.conj(), size)))
-        taps = _at_lags(stft.inverse(gradient / _curvature(weights, power, len(gradient)), PREDICTION_LAGS.stop))
-        taps /= np.abs(taps).max() + np.float32(1e-30)
-        change = spectrum * np.fft.rfft(taps * np.float32(size), size, norm="forward")
-        changed_cells = stft.forward(np.fft.irfft(change, size, norm="ortho")[: len(samples)])
-        steps.append((inverse * np.fft.rfft(taps, 2 * TAPS), change, changed_cells))
-        directions = [weights * step[2] for step in steps]
-        gram = np.array([[np.vdot(one, other[2]).real for other in steps] for one in directions])
-        sizes = np.linalg.lstsq(gram, [np.vdot(one, cells).real for one in directions], rcond=1e-6)[0].astype(
-            np.float32
-        )
-        steps = [tuple(sum(map(np.multiply, sizes, part)) for part in zip(*steps, strict=True))]
-        inverse, spectrum, cells = inverse - steps[0][0], spectrum - steps[0][1], cells - steps[0][2]
-        found.append(np.fft.irfft(1 - inverse)[:TAPS].astype(np.float32))
-    return found[EARLY_ROUNDS - 1], found[-1]
-
-
-def _at_lags(taps: np.ndarray) -> Floats:
-    return np.pad(taps[PREDICTION_LAGS], (PREDICTION_LAGS.start, 0))
-
-
-def _blurred(power: Floats) -> Floats:
-    """A cell's own power alone would make the weights reward the holes that they dig."""
-    for view in (power, power.T):
-        view[1:-1] = np.float32(0.625) * view[1:-1] + np.float32(0.1875) * (view[2:] + view[:-2])
-    return power
-
-
-def _curvature(weights: Floats, power: Floats, lags: int) -> Floats:
-    """For each lag in frames and each bin, the weighted power of the residual that long before."""
-    frames, size = len(power), fast_size(len(power) + lags)
-    weights, power = (coarse(x[:, 1:], 4).T.copy() for x in (weights, power))
-    sums = np.fft.irfft(np.fft.rfft(weights, size) * np.fft.rfft(power, size).conj(), size)[:, :lags].T
-    return np.pad(np.maximum(sums, frames).repeat(4, axis=1), ((0, 0), (1, 0)), "edge")

@@ -2,160 +2,23 @@
 
 import numpy as np
 
-from howlkill.dsp.means import running_mean
-from howlkill.dsp.ridge import power_of
 from howlkill.models.network import load_network, logistic
-from howlkill.removal.bands import Bands, Floats
-from howlkill.removal.excerpt import Excerpt
+from howlkill.removal.bands import Floats
 
-LIMIT = 16.0  # nepers of power: ratios beyond 70 dB say nothing more
 DEAD_ZONE = 0.02  # so that a cell that is almost surely programme is left exactly as it was
 BATCH_CELLS = 16384  # small enough for the network's layers to stay in cache
 
 
-def cues(excerpt: Excerpt) -> dict[str, np.ndarray]:
-    """What the network knows of each edited cell. Most are log power ratios to the cell itself."""
-    analysis, parts = excerpt.analysis, excerpt.parts
-    bands, tone_power = analysis.bands, power_of(analysis.tone_spectra)
-    rows = bands.edited
-    level, frames = bands.level[rows], np.arange(len(bands.power))[rows]
-
-    def relative(other: np.ndarray, to: np.ndarray = level) -> Floats:
-        return (other - to).clip(-LIMIT, LIMIT).astype(np.float32, copy=False)
-
-    def shifted(step: int) -> Floats:
-        return bands.level[(frames + step).clip(0, len(bands.power) - 1)]
-
-    steadiness = _steadiness(analysis.rest)  # first, as it needs the most working memory
-    calm = bands.calm if bands.has_calm else np.ones_like(bands.calm)
-    calm_level, calm_power = (
-        bands.level[calm].mean(axis=0),
-        np.log(running_mean(bands.power[calm].mean(axis=0)[None], 1, 1)),
-    )
-    lasting = running_mean(level, 2, 0)
-    long_lasting = running_mean(lasting[::4], 3, 0).repeat(4, axis=0)[: len(level)]
-    event_level, wide = level.mean(axis=0, keepdims=True), running_mean(level, 4, 1)
-    beside, mirror = running_mean(level, 1, 1), _mirror_columns(bands)
-    howl, distance, harmonic_distance, nearest_level, inset = _howl_cues(bands)
-    howl_level = np.log(howl)[:, None]
-    centred_howl, centred = howl_level - howl_level.mean(), level - event_level
-    follows = (centred_howl * centred).mean(axis=0) / (centred_howl.std() * centred.std(axis=0) + 1e-3)
-    loud = np.sqrt(howl / howl.max())
-    loud /= loud.sum()
-    under_howl = level - howl_level
-    usually_under = loud @ under_howl
-    programme_level = np.log(parts.programme)
-    typical = np.log(parts.programme.sum(axis=1).mean())
-    known = {
-        "wiener": relative(np.log(parts.howl), programme_level),
-        "programme": relative(programme_level),
-        "tone": relative(np.log(tone_power)),
-        "tone_fit": relative(np.log(running_mean(tone_power, 3, 0)), lasting),
-        "calm_power": relative(calm_power),
-        "calm_level": relative(calm_level),
-        "has_calm": np.full((1, 1), bands.has_calm),
-        "before": relative(shifted(-2)),
-        "after": relative(shifted(2)),
-        "floor": relative(np.minimum(np.minimum(shifted(-4), shifted(4)), np.minimum(shifted(-8), lasting))),
-        "lasting": relative(lasting),
-        "long_lasting": relative(long_lasting),
-        "event_level": relative(event_level),
-        "beside": relative(beside),
-        "around": relative(wide),
-        "far_around": relative(running_mean(wide[:, ::4], 4, 1).repeat(4, axis=1)[:, : level.shape[1]]),
-        "lasting_around": relative(running_mean(long_lasting, 5, 1)),
-        "new_ridge": relative(event_level - calm_level, running_mean(event_level - calm_level, 8, 1)),
-        "new_around": relative(running_mean(event_level - calm_level, 8, 1), np.zeros(1)),
-        "frame_activity": relative(centred.mean(axis=1, keepdims=True), np.zeros(1)),
-        "follows": follows,
-        "with_howl": relative(usually_under, under_howl),
-        "with_howl_spread": np.log(loud @ np.abs(under_howl - usually_under) + 0.05),
-        "new_when_loud": relative(loud @ level, calm_level),
-        "calm_top": relative(running_mean(bands.level[calm].max(axis=0)[None], 1, 1)),
-        "mirror": relative(np.take_along_axis(beside, mirror, axis=1), beside),
-        "event_length": np.full((1, 1), np.log(len(level))),
-        "steadiness": steadiness,
-        "distance": np.log1p(distance),
-        "harmonic_distance": np.log1p(harmonic_distance),
-        "nearest_howl": relative(nearest_level),
-        "howl": relative(howl_level),
-        "howl_over_programme": relative(howl_level, typical),
-        "howl_trend": relative(np.log(howl[(np.arange(len(howl)) - 6).clip(0)])[:, None], howl_level),
-        "howl_top": relative(np.full((1, 1), howl_level.max()), typical),
-        "inset": np.log1p(inset)[:, None],
-        "pitch": np.log(bands.bins * bands.bin_hz + 30),
-        "just_before": relative(shifted(-1)),
-        "just_after": relative(shifted(1)),
-        "kurtosis": np.log(excerpt.kurtosis.clip(1, 6))[:, None],
-    }
-    if not bands.zones:
-        return known
-    zone_distance = np.full(bands.power.shape, 500, np.float32)
-    for zone in bands.zones:
-        np.minimum(zone_distance[zone.frames], zone.distances(bands.bins), out=zone_distance[zone.frames])
-    tone_around = running_mean(tone_power, 4, 1)
-    return known | {
-        "zone_distance": np.log1p(zone_distance[rows]),
-        "tone_around": relative(np.log(tone_around)),
-        "tone_fit_around": relative(np.log(running_mean(tone_around, 8, 0)), running_mean(long_lasting, 4, 1)),
-        "tone_over_calm": relative(np.log(tone_around.mean(axis=0, keepdims=True)), calm_power),
-        "tone_share": relative(np.log(tone_power.sum(axis=1)), np.log(bands.power[rows].sum(axis=1)))[:, None],
-        "wiener_around": running_mean(known["wiener"], 4, 1),
-    }
-
-
-def _howl_cues(bands: Bands) -> tuple[Floats, Floats, Floats, Floats, Floats]:
-    """For each edited frame the howls' power; for each cell the distances in bins to the nearest ridge and harmonic,
-    and that ridge's level; and for each frame how far inside an event it is."""
-    frames = len(bands.power)
-    howl, inset = np.zeros(frames, np.float32), np.zeros(frames, np.float32)
-    distance, harmonic_distance = np.full((2, *bands.power.shape), 500, np.float32)
-    nearest_level = bands.level - np.float32(LIMIT)
-    for ridge in bands.ridges:
-        rows, count = ridge.frames, len(ridge.power)
-        howl[rows] += ridge.power
-        inset[rows] = np.maximum(inset[rows], np.minimum(np.arange(count) + 1, count - np.arange(count)))
-        own, harmonic = bands.distances(ridge)
-        np.copyto(nearest_level[rows], np.log(ridge.power)[:, None], where=own < distance[rows])
-        np.minimum(distance[rows], own, out=distance[rows])
-        np.minimum(harmonic_distance[rows], harmonic, out=harmonic_distance[rows])
-    for zone in bands.zones:
-        howl[zone.frames] += zone.power
-    howl += 1e-7 * howl.max()
-    rows = bands.edited
-    return howl[rows], distance[rows], harmonic_distance[rows], nearest_level[rows], inset[rows].clip(max=40)
-
-
-def _mirror_columns(bands: Bands) -> np.ndarray:
-    """For each edited cell, the column opposite it across the frame's loudest ridge. Skirts are symmetric."""
-    centre, loudest = np.zeros((2, len(bands.power)))
-    for ridge in bands.ridges:
-        louder = ridge.power > loudest[ridge.frames]
-        centre[ridge.frames][louder], loudest[ridge.frames][louder] = ridge.position[louder], ridge.power[louder]
-    doubled = np.rint(2 * np.interp(centre[bands.edited], bands.bins, np.arange(len(bands.bins)))).astype(np.intp)
-    return (doubled[:, None] - np.arange(len(bands.bins))).clip(0, len(bands.bins) - 1)
-
-
-def _steadiness(spectra: np.ndarray) -> Floats:
-    """From 0 to 1, how evenly each cell's phase has been turning."""
-    turn = np.zeros(spectra.shape[1:], np.complex64)
-    turn[2:] = (spectra[:, 2:] * spectra[:, :-2].conj()).sum(axis=0)
-    turn *= 1 / (np.abs(turn) + np.float32(1e-30))
-    return np.abs(running_mean(turn, 4, 0))
-
-
-def gains_for(log_odds: np.ndarray) -> np.ndarray:
-    return ((logistic(log_odds) - DEAD_ZONE) / (1 - 2 * DEAD_ZONE)).clip(0, 1)
-
-
-def mask(known: dict[str, np.ndarray]) -> tuple[Floats, Floats]:
-    """How much of the tone, and how much of the rest, to remove from each cell that `known` describes."""
-    network, (frames, bins) = (
-        load_network("band_mask" if "zone_distance" in known else "tone_mask"),
-        known["wiener"].shape,
-    )
-    known = {name: np.broadcast_to(values, (frames, bins)) for name, values in known.items()}
+def mask(cues: dict[str, np.ndarray]) -> tuple[Floats, Floats]:
+    """How much of the tone, and how much of the rest, to remove from each cell that `cues` describe."""
+    network = load_network("band_mask" if "zone_distance" in cues else "tone_mask")
+    frames, bins = cues["wiener"].shape
+    cues = {name: np.broadcast_to(values, (frames, bins)) for name, values in cues.items()}
     log_odds, step = np.empty((2, frames, bins), np.float32), max(1, BATCH_CELLS // bins)
     for row in range(0, frames, step):
-        log_odds[:, row : row + step] = network({name: values[row : row + step] for name, values in known.items()})
-    return gains_for(log_odds[0]), gains_for(log_odds[1] + known["wiener"])
+        log_odds[:, row : row + step] = network({name: values[row : row + step] for name, values in cues.items()})
+    return _gains(log_odds[0]), _gains(log_odds[1] + cues["wiener"])
+
+
+def _gains(log_odds: np.ndarray) -> np.ndarray:
+    return ((logistic(log_odds) - DEAD_ZONE) / (1 - 2 * DEAD_ZONE)).clip(0, 1)

@@ -9,9 +9,10 @@ import numpy as np
 
 from howlkill.audio.channels import ChannelView
 from howlkill.audio.patched import Patched
+from howlkill.dsp.fades import fade
 from howlkill.dsp.stft import fast_size
 from howlkill.events import Event
-from howlkill.removal.bands import Floats
+from howlkill.removal.bands import FEWEST_CALM_FRAMES, Floats
 from howlkill.removal.excerpt import Excerpt
 from howlkill.removal.pieces import frames_of
 from howlkill.settings import Settings
@@ -19,9 +20,11 @@ from howlkill.storage.times import format_time
 
 MARGIN_HZ, FLANK_HZ = 6.0, 150.0
 TAPER_S = 0.03
+BLOCK_S, CALM_SAMPLE_S = 0.5, 1.0
 AUDIBLE_DB = 15.0  # above the programme, both at other times and at the frequencies beside it
-LEAST_FALL = 0.2  # of the energy, at full strength: less is no repair
-GONE_DB = 10.0
+LEAST_FALL_SHARE = 0.2  # of the energy, at full strength: less is no repair
+FALLEN_BLOCKS_SHARE = 0.25
+GONE_DB = 6.0
 GONE_SAMPLE_S = 5.0
 LEAST_LOST_S = 0.1
 
@@ -46,43 +49,45 @@ def summed(measures: Iterable[Measure]) -> Measure:
 
 def measure(excerpt: Excerpt, removed: Floats, rate: int, event: Event, strength: float) -> Measure:
     """Of the part of an event, timed from the first sample in view, that lies in the repaired span."""
-    span, bands = excerpt.analysis.span, excerpt.analysis.bands
+    span, calm = excerpt.analysis.span, excerpt.analysis.calm
     start, stop = (round(min(max(s * rate, span.start), span.stop)) for s in (event.start_s, event.end_s))
     if stop <= start:
         return Measure()
     own = slice(start - span.start, stop - span.start)
-    most_changed = [int(np.vecdot(removed[:, own], removed[:, own]).argmax())]
-    recorded = excerpt.recorded[most_changed, own]
-    (before, _), (after, flanks) = (
-        _energies(x, rate, event) for x in (recorded, recorded - removed[most_changed, own])
-    )
+    channel = int(np.vecdot(removed[:, own], removed[:, own]).argmax())
+    recorded = excerpt.recorded[channel : channel + 1, start:stop]
+    (before, _), (after, flanks) = (_energies(x, rate, event) for x in (recorded, recorded - removed[channel, own]))
     programme = flanks if event.is_tone else math.inf
-    if bands.has_calm:
+    if calm.sum() >= FEWEST_CALM_FRAMES:
         hop = excerpt.analysis.stft.hop
-        calm = excerpt.restored[
-            most_changed, np.flatnonzero(bands.calm.repeat(hop)[: excerpt.restored.shape[1]])[:rate]
-        ][None]
-        usual = _energies(calm, rate, event)[0] * (stop - start) / calm.shape[1]
+        sample = excerpt.restored[channel, calm.repeat(hop)[: len(excerpt.clipped)]][
+            None, : round(CALM_SAMPLE_S * rate)
+        ]
+        usual = _energies(sample, rate, event)[0].sum() * (stop - start) / sample.shape[1]
         programme = max(usual, flanks) if event.is_tone else usual
-    clipped_s, lost_s = (
-        np.count_nonzero(x) / rate for x in (excerpt.clipped[start:stop], excerpt.lost[:, own].max(axis=0) > 0.5)
-    )
-    return Measure(before, after, programme, clipped_s, lost_s, after < before * (1 - LEAST_FALL * strength))
+    clipped_s = np.count_nonzero(excerpt.clipped[start:stop]) / rate
+    lost_s = np.count_nonzero(excerpt.lost[:, start:stop].max(axis=0) > 1 / 2) / rate if clipped_s else 0
+    # Loud words at a faint tone's pitch hide its fall from the total, but not from the moments between them.
+    kept = 1 - LEAST_FALL_SHARE * strength
+    fell = after.sum() < kept * before.sum() or np.mean(after < kept * before) > FALLEN_BLOCKS_SHARE
+    return Measure(float(before.sum()), float(after.sum()), programme, clipped_s, lost_s, int(fell))
 
 
-def _energies(samples: Floats, rate: int, event: Event) -> tuple[float, float]:
-    """The energy of (channels, frames) samples in an event's range, and that of as wide a part of its flanks."""
-    place = np.arange(samples.shape[1], dtype=np.float32)
-    taper = np.minimum((np.minimum(place, place[::-1]) + 1) / np.float32(TAPER_S * rate), 1)
-    size = fast_size(len(place))
-    spectra = np.fft.rfft(samples * taper, size, norm="ortho")
+def _energies(samples: Floats, rate: int, event: Event) -> tuple[np.ndarray, float]:
+    """The energy of (channels, frames) samples in an event's range, block by block, and in as much of its flanks."""
+    count = max(1, int(samples.shape[1] / rate / BLOCK_S))
+    length, taper = samples.shape[1] // count, round(TAPER_S * rate)
+    size = fast_size(length)
+    blocks = np.zeros((len(samples) * count, size), np.float32)
+    blocks[:, :length] = samples[:, : count * length].reshape(-1, length)
+    spectra = np.fft.rfft(fade(blocks, taper, taper, stop=length), norm="ortho")
 
     def power_within(reach_hz: float) -> np.ndarray:
         low, high = (max(0, min(hz * size / rate, size)) for hz in (event.low_hz - reach_hz, event.high_hz + reach_hz))
-        return np.square(np.abs(spectra[:, min(int(low), size // 2) : int(high) + 2]), dtype=float).sum(axis=0)
+        return np.square(np.abs(spectra[:, min(int(low), size // 2) : int(high) + 2]), dtype=float)
 
     inside = power_within(MARGIN_HZ)
-    return float(inside.sum()), float(np.median(power_within(FLANK_HZ)) * len(inside))
+    return inside.sum(axis=1), float(np.median(power_within(FLANK_HZ).sum(axis=0)) * inside.shape[1])
 
 
 def already_gone(event: Event, source: Patched) -> bool:
@@ -92,12 +97,12 @@ def already_gone(event: Event, source: Patched) -> bool:
     start, stop = max(start, (start + stop) // 2 - half), min(stop, (start + stop) // 2 + half)
     if not event.is_tone or start >= stop or not source.touches(start, stop):
         return False
-    channels = event.channels or range(source.channels)
+    channels = event.channels_among(source.channels)
     (before, _), (after, flanks) = (
         _energies(ChannelView(each, channels).read(start, stop), source.rate, event)
         for each in (source.original, source)
     )
-    return after < before / 2 and after < flanks * 10 ** (GONE_DB / 10)
+    return bool(after.sum() < min((1 - LEAST_FALL_SHARE) * before.sum(), flanks * 10 ** (GONE_DB / 10)))
 
 
 def with_measure(event: Event, whole: Measure, settings: Settings) -> tuple[Event, list[str]]:

@@ -7,12 +7,14 @@ from itertools import pairwise
 import numpy as np
 
 from howlkill.audio.source import Source
+from howlkill.dsp.fades import fade, gate
 from howlkill.events import Event
 
 LONGEST_S, SHORTEST_S = 12.0, 2.0
 MOST_SAMPLES = 4_000_000  # in all channels
 MOST_FRAMES = 500_000
 CONTEXT_SHARE = 0.2  # of the longest piece, read on each side to learn the programme from
+CUT_CONTEXT_S = 0.5  # past a cut there is only more feedback, and this is enough to fit its tones
 CROSSFADE_S = 0.25
 FADE_S = 0.02
 TIME_STEP_S = 0.001
@@ -52,7 +54,8 @@ def plan_pieces(source: Source, events: Sequence[Event]) -> list[Piece]:
         cuts = np.linspace(start, stop, int(np.ceil((stop - start) / longest)) + 1).astype(int).tolist()
         for first, last in pairwise(cuts):
             before, after = half * (first > start), half * (last < stop)
-            seen = range(max(0, first - before - context), min(source.frames, last + after + context))
+            lead, trail = (half + round(CUT_CONTEXT_S * rate) if is_cut else context for is_cut in (before, after))
+            seen = range(max(0, first - lead), min(source.frames, last + trail))
             in_view = np.flatnonzero((spans[:, 0] < seen.stop) & (spans[:, 1] > seen.start)).tolist()
             pieces.append(Piece(first - before, last + after, seen, tuple(in_view), (2 * before, 2 * after)))
     return pieces
@@ -64,16 +67,7 @@ def frames_of(event: Event, source: Source) -> tuple[int, int]:
     return max(0, round(event.start_s * source.rate)), source.frames if to_the_end else round(event.end_s * source.rate)
 
 
-def gate(piece: Piece, events: Sequence[Event], source: Source) -> np.ndarray:
+def share_of(piece: Piece, events: Sequence[Event], source: Source) -> np.ndarray:
     """The piece's share of the repair at each of its frames: nothing outside `events`, and no sudden step."""
-    share, fade = np.zeros(piece.stop - piece.start, np.float32), np.float32(FADE_S * source.rate)
-    place = np.arange(len(share), dtype=np.float32)
-    for event in events:
-        start, stop = frames_of(event, source)
-        rise = place - (start - piece.start) if start > 0 else fade
-        fall = stop - piece.start - 1 - place if stop < source.frames else fade
-        np.maximum(share, np.minimum(np.minimum(rise, fall) / fade, 1), out=share)
-    before, after = piece.joins
-    share[:before] *= np.linspace(0, 1, before)
-    share[len(share) - after :] *= np.linspace(1, 0, after)
-    return share
+    spans = (frames_of(event, source) for event in events)
+    return fade(gate(spans, range(piece.start, piece.stop), source.frames, round(FADE_S * source.rate)), *piece.joins)

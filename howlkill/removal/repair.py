@@ -13,12 +13,14 @@ from howlkill.chain import Costs, Report, StageRun
 from howlkill.events import Event, Findings
 from howlkill.progress import Progress
 from howlkill.removal.bands import Floats
+from howlkill.removal.cues import cues
 from howlkill.removal.declip import adding_nothing, taken_from
-from howlkill.removal.excerpt import take_apart
+from howlkill.removal.excerpt import Excerpt, take_apart
+from howlkill.removal.factors import split
 from howlkill.removal.leftovers import without_leftovers
-from howlkill.removal.mask import cues, mask
+from howlkill.removal.mask import mask
 from howlkill.removal.measures import Measure, already_gone, measure, summed, with_measure
-from howlkill.removal.pieces import Piece, frames_of, gate, plan_pieces
+from howlkill.removal.pieces import Piece, frames_of, plan_pieces, share_of
 from howlkill.removal.restraint import restrained
 from howlkill.runtime.threads import map_in_order
 from howlkill.settings import Settings
@@ -43,7 +45,7 @@ def remove_howls(
     A howl's side modes go with it, so any tone beside it that is to stay must be a suspect, or unlisted.
     """
     events = [
-        replace(event, channels=event.channels or tuple(range(source.channels)))
+        replace(event, channels=event.channels_among(source.channels))
         for event in findings.events
         if event.kind != "ringing" and not already_gone(event, source)
     ]
@@ -102,20 +104,30 @@ def _channel_groups(source: Source, piece: Piece, events: Sequence[Event]) -> li
 def _repair(
     source: Source, piece: Piece, events: Sequence[Event], spared: Sequence[Event], settings: Settings, log_costs: bool
 ) -> _Repaired:
-    excerpt = take_apart(source, piece, events, settings.method, track_cost=log_costs)
-    analysis, from_s, to_s = excerpt.analysis, piece.seen.start / source.rate, piece.seen.stop / source.rate
-    tone_gain, rest_gain = mask(cues(excerpt))
-    tone_gain, rest_gain = without_leftovers(analysis, tone_gain, restrained(analysis, rest_gain))
-    for tone in spared:
-        if tone.end_s > from_s and tone.start_s < to_s:
-            rest_gain[analysis.cells_of(tone.shifted(-from_s))] = 0
-    recorded, restored = excerpt.recorded, excerpt.restored[:, piece.span]
-    removed = taken_from(recorded, restored, analysis.removed(tone_gain, rest_gain))
+    excerpt, from_s = take_apart(source, piece, events), piece.seen.start / source.rate
+    to_s = piece.seen.stop / source.rate
+    in_view = [tone.shifted(-from_s) for tone in spared if tone.end_s > from_s and tone.start_s < to_s]
+    removed, costs = _feedback_in(excerpt, in_view, settings.method, log_costs)
     if excerpt.clipped.any():
+        recorded, restored, lost = (x[:, piece.span] for x in (excerpt.recorded, excerpt.restored, excerpt.lost))
+        removed = taken_from(recorded, restored, removed)
         removed = np.array([adding_nothing(*channel, source.rate) for channel in zip(recorded, removed, strict=True)])
-        removed += (recorded - removed) * (1 - LOST_GAIN**excerpt.lost)
+        removed += (recorded - removed) * (1 - LOST_GAIN**lost)
     strength = 1 - 10 ** (-settings.max_reduction_db / 20)
     removed *= np.float32(strength)
     measures = [measure(excerpt, removed, source.rate, event.shifted(-from_s), strength) for event in events]
-    removed *= any(each.falls for each in measures)  # a change that gains nothing is only harm
-    return _Repaired(removed * gate(piece, events, source), measures, (piece.start / source.rate, excerpt.parts.costs))
+    removed *= share_of(piece, events, source) if any(each.falls for each in measures) else 0  # or it is only harm
+    return _Repaired(removed, measures, (piece.start / source.rate, costs))
+
+
+def _feedback_in(excerpt: Excerpt, spared: Sequence[Event], method: str, log_costs: bool) -> tuple[Floats, np.ndarray]:
+    """The coherent parts, with what the mask finds in the rest, and the NMF's costs."""
+    coherent, remainder = excerpt.analysis.coherent, excerpt.analysis.remainder
+    if remainder is None:
+        return coherent, np.zeros(0)
+    parts = split(remainder.bands, method, track_cost=log_costs)
+    tone_gain, rest_gain = mask(cues(remainder, parts, excerpt.recorded))
+    tone_gain, rest_gain = without_leftovers(remainder, tone_gain, restrained(remainder, rest_gain))
+    for tone in spared:
+        rest_gain[remainder.cells_of(tone)] = 0
+    return coherent + remainder.correction(tone_gain, rest_gain), parts.costs

@@ -1,0 +1,61 @@
+"""Long filters by overlap-save. NumPy transforms four blocks at once, three times as fast as one long signal."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from howlkill.dsp.stft import fast_size
+
+BLOCKS_AT_ONCE = 4
+FILTERS_PER_BLOCK = 5  # longer blocks would overlap less, but leave the cache
+
+
+@dataclass(frozen=True)
+class BlockSpectra:
+    """`length` samples as the (..., blocks, bins) `spectra` of blocks of `size`, which lie `step` apart.
+
+    Each block has `late` samples before its own, and the rest after them.
+    """
+
+    spectra: np.ndarray
+    size: int
+    step: int
+    late: int
+    length: int
+
+    @classmethod
+    def of(cls, samples: np.ndarray, late: int, early: int = 0) -> "BlockSpectra":
+        """Of one channel, for filters that reach `late` samples into the past and `early` into the future."""
+        length, reach = len(samples), late + early
+        count = BLOCKS_AT_ONCE * -(-length // (BLOCKS_AT_ONCE * FILTERS_PER_BLOCK * reach))
+        step = -(-length // count)
+        size = fast_size(step + reach)
+        return cls.cut(np.pad(samples, (late, (count - 1) * step + size - late - length)), size, step, late, length)
+
+    @classmethod
+    def cut(cls, samples: np.ndarray, size: int, step: int, late: int, length: int) -> "BlockSpectra":
+        """Of (..., frames) `samples` that fill whole blocks, and whose first `late` frames are only context."""
+        blocks = sliding_window_view(samples, size, axis=-1)[..., ::step, :]
+        return cls(np.fft.rfft(blocks, norm="ortho"), size, step, late, length)
+
+    def filtered(self, response: np.ndarray) -> np.ndarray:
+        """The samples through a filter, given as its `frequency_response`. Bins past its end are silenced."""
+        spectra = self.spectra[..., : response.shape[-1]] * response[..., : self.spectra.shape[-1]]
+        blocks = np.fft.irfft(spectra, self.size, norm="ortho")[..., self.late : self.late + self.step]
+        return blocks.reshape(*blocks.shape[:-2], -1)[..., : self.length]
+
+    def correlation(self, other: np.ndarray) -> np.ndarray:
+        """For each lag up to `late`, in proportion to the sum of `other` times this one channel that much earlier."""
+        count = len(self.spectra)
+        blocks = np.zeros((count, self.size), np.float32)
+        blocks[:, self.late :][:, : self.step] = np.pad(other, (0, count * self.step - len(other))).reshape(count, -1)
+        products = np.fft.rfft(blocks, norm="ortho") * self.spectra.conj()
+        return np.fft.irfft(products.sum(axis=0), self.size)[: self.late]
+
+
+def frequency_response(taps: np.ndarray, size: int, early: int = 0) -> np.ndarray:
+    """At the bins of a transform of `size`, of (..., taps) whose first `early` come before time 0."""
+    padded = np.zeros((*taps.shape[:-1], size), np.float32)
+    padded[..., : taps.shape[-1] - early], padded[..., size - early :] = taps[..., early:], taps[..., :early]
+    return np.fft.rfft(padded * np.float32(size), norm="forward")  # the default norm would work in double precision

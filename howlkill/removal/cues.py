@@ -1,0 +1,156 @@
+"""What the mask's network is told of each cell.
+
+The bare numbers here are reaches in frames or bins, and scalings that condition its inputs. The network is trained
+on them, so changing one means retraining it.
+"""
+
+import numpy as np
+
+from howlkill.dsp.means import running_mean
+from howlkill.dsp.ridge import power_of
+from howlkill.removal.bands import Bands, Floats
+from howlkill.removal.factors import Parts
+from howlkill.removal.remainder import Remainder
+
+LIMIT_NEPERS = 16.0  # of power: ratios beyond 70 dB say nothing more
+FAR_BINS = 500  # the distance to a howl while none sounds
+KURTOSIS_SAMPLES = 400  # of each frame
+
+
+def cues(remainder: Remainder, parts: Parts, recorded: Floats) -> dict[str, np.ndarray]:
+    """By name, arrays that broadcast to the edited cells. Most are log power ratios to the cell itself."""
+    bands, tone_power = remainder.bands, power_of(remainder.tone_spectra)
+    rows = bands.edited
+    level, frames = bands.level[rows], np.arange(len(bands.power))[rows]
+
+    def relative(other: np.ndarray, to: np.ndarray = level) -> Floats:
+        return (other - to).clip(-LIMIT_NEPERS, LIMIT_NEPERS).astype(np.float32, copy=False)
+
+    def shifted(step: int) -> Floats:
+        return bands.level[(frames + step).clip(0, len(bands.power) - 1)]
+
+    steadiness = _steadiness(remainder.rest)  # first, as it needs the most working memory
+    calm = bands.calm if bands.has_calm else np.ones_like(bands.calm)
+    calm_level, calm_power = (
+        bands.level[calm].mean(axis=0),
+        np.log(running_mean(bands.power[calm].mean(axis=0)[None], 1, 1)),
+    )
+    lasting = running_mean(level, 2, 0)
+    long_lasting = running_mean(lasting[::4], 3, 0).repeat(4, axis=0)[: len(level)]
+    event_level, wide = level.mean(axis=0, keepdims=True), running_mean(level, 4, 1)
+    beside, mirror = running_mean(level, 1, 1), _mirror_columns(bands)
+    howl, distance, harmonic_distance, nearest_level, inset = _howl_cues(bands)
+    howl_level = np.log(howl)[:, None]
+    centred_howl, centred = howl_level - howl_level.mean(), level - event_level
+    follows = (centred_howl * centred).mean(axis=0) / (centred_howl.std() * centred.std(axis=0) + 1e-3)
+    loud = np.sqrt(howl / howl.max())
+    loud /= loud.sum()
+    under_howl = level - howl_level
+    usually_under = loud @ under_howl
+    programme_level = np.log(parts.programme)
+    typical = np.log(parts.programme.sum(axis=1).mean())
+    known = {
+        "wiener": relative(np.log(parts.howl), programme_level),
+        "programme": relative(programme_level),
+        "tone": relative(np.log(tone_power)),
+        "tone_fit": relative(np.log(running_mean(tone_power, 3, 0)), lasting),
+        "calm_power": relative(calm_power),
+        "calm_level": relative(calm_level),
+        "has_calm": np.full((1, 1), bands.has_calm),
+        "before": relative(shifted(-2)),
+        "after": relative(shifted(2)),
+        "floor": relative(np.minimum(np.minimum(shifted(-4), shifted(4)), np.minimum(shifted(-8), lasting))),
+        "lasting": relative(lasting),
+        "long_lasting": relative(long_lasting),
+        "event_level": relative(event_level),
+        "beside": relative(beside),
+        "around": relative(wide),
+        "far_around": relative(running_mean(wide[:, ::4], 4, 1).repeat(4, axis=1)[:, : level.shape[1]]),
+        "lasting_around": relative(running_mean(long_lasting, 5, 1)),
+        "new_ridge": relative(event_level - calm_level, running_mean(event_level - calm_level, 8, 1)),
+        "new_around": relative(running_mean(event_level - calm_level, 8, 1), np.zeros(1)),
+        "frame_activity": relative(centred.mean(axis=1, keepdims=True), np.zeros(1)),
+        "follows": follows,
+        "with_howl": relative(usually_under, under_howl),
+        "with_howl_spread": np.log(loud @ np.abs(under_howl - usually_under) + 0.05),
+        "new_when_loud": relative(loud @ level, calm_level),
+        "calm_top": relative(running_mean(bands.level[calm].max(axis=0)[None], 1, 1)),
+        "mirror": relative(np.take_along_axis(beside, mirror, axis=1), beside),
+        "event_length": np.full((1, 1), np.log(len(level))),
+        "steadiness": steadiness,
+        "distance": np.log1p(distance),
+        "harmonic_distance": np.log1p(harmonic_distance),
+        "nearest_howl": relative(nearest_level),
+        "howl": relative(howl_level),
+        "howl_over_programme": relative(howl_level, typical),
+        "howl_trend": relative(np.log(howl[(np.arange(len(howl)) - 6).clip(0)])[:, None], howl_level),
+        "howl_top": relative(np.full((1, 1), howl_level.max()), typical),
+        "inset": np.log1p(inset)[:, None],
+        "pitch": np.log(bands.bins * bands.bin_hz + 30),
+        "just_before": relative(shifted(-1)),
+        "just_after": relative(shifted(1)),
+        "kurtosis": np.log(_kurtosis(recorded, remainder.stft.hop).take(frames, mode="clip").clip(1, 6))[:, None],
+    }
+    if not bands.zones:
+        return known
+    zone_distance = np.full(bands.power.shape, FAR_BINS, np.float32)
+    for zone in bands.zones:
+        np.minimum(zone_distance[zone.frames], zone.distances(bands.bins), out=zone_distance[zone.frames])
+    tone_around = running_mean(tone_power, 4, 1)
+    return known | {
+        "zone_distance": np.log1p(zone_distance[rows]),
+        "tone_around": relative(np.log(tone_around)),
+        "tone_fit_around": relative(np.log(running_mean(tone_around, 8, 0)), running_mean(long_lasting, 4, 1)),
+        "tone_over_calm": relative(np.log(tone_around.mean(axis=0, keepdims=True)), calm_power),
+        "tone_share": relative(np.log(tone_power.sum(axis=1)), np.log(bands.power[rows].sum(axis=1)))[:, None],
+        "wiener_around": running_mean(known["wiener"], 4, 1),
+    }
+
+
+def _howl_cues(bands: Bands) -> tuple[Floats, Floats, Floats, Floats, Floats]:
+    """For each edited frame the howls' power; for each cell the distances in bins to the nearest ridge and harmonic,
+    and that ridge's level; and for each frame how far inside an event it is."""
+    frames = len(bands.power)
+    howl, inset = np.zeros(frames, np.float32), np.zeros(frames, np.float32)
+    distance, harmonic_distance = np.full((2, *bands.power.shape), FAR_BINS, np.float32)
+    nearest_level = bands.level - np.float32(LIMIT_NEPERS)
+    for ridge in bands.ridges:
+        rows, count = ridge.frames, len(ridge.power)
+        howl[rows] += ridge.power
+        inset[rows] = np.maximum(inset[rows], np.minimum(np.arange(count) + 1, count - np.arange(count)))
+        own, harmonic = bands.distance(ridge), bands.harmonic_distance(ridge)
+        np.copyto(nearest_level[rows], np.log(ridge.power)[:, None], where=own < distance[rows])
+        np.minimum(distance[rows], own, out=distance[rows])
+        np.minimum(harmonic_distance[rows], harmonic, out=harmonic_distance[rows])
+    for zone in bands.zones:
+        howl[zone.frames] += zone.power
+    howl += 1e-7 * howl.max()
+    rows = bands.edited
+    return howl[rows], distance[rows], harmonic_distance[rows], nearest_level[rows], inset[rows].clip(max=40)
+
+
+def _mirror_columns(bands: Bands) -> np.ndarray:
+    """For each edited cell, the column opposite it across the frame's loudest ridge. Skirts are symmetric."""
+    centre, loudest = np.zeros((2, len(bands.power)))
+    for ridge in bands.ridges:
+        louder = ridge.power > loudest[ridge.frames]
+        centre[ridge.frames][louder], loudest[ridge.frames][louder] = ridge.position[louder], ridge.power[louder]
+    doubled = np.rint(2 * np.interp(centre[bands.edited], bands.bins, np.arange(len(bands.bins)))).astype(np.intp)
+    return (doubled[:, None] - np.arange(len(bands.bins))).clip(0, len(bands.bins) - 1)
+
+
+def _steadiness(spectra: np.ndarray) -> Floats:
+    """From 0 to 1, how evenly each cell's phase has been turning."""
+    turn = np.zeros(spectra.shape[1:], np.complex64)
+    turn[2:] = (spectra[:, 2:] * spectra[:, :-2].conj()).sum(axis=0)
+    turn *= 1 / (np.abs(turn) + np.float32(1e-30))
+    return np.abs(running_mean(turn, 4, 0))
+
+
+def _kurtosis(recorded: Floats, hop: int) -> Floats:
+    """Of the louder channel, around each frame of a transform. It falls to 1 as an overload squares the waveform."""
+    samples = recorded[int(recorded.std(axis=1).argmax())]
+    padded = np.pad(samples - samples.mean(), (hop // 2, hop - (len(samples) + hop // 2) % hop))
+    squares = np.square(padded.reshape(-1, hop)[:, :: max(1, hop // KURTOSIS_SAMPLES)] / (np.abs(padded).max() or 1))
+    second, fourth = running_mean(np.stack([squares.mean(axis=1), np.square(squares).mean(axis=1)], axis=1), 1, 0).T
+    return (fourth + 3e-24) / (second**2 + 1e-24)  # silence counts as Gaussian
