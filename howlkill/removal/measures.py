@@ -23,8 +23,8 @@ TAPER_S = 0.03
 BLOCK_S, CALM_SAMPLE_S = 0.5, 1.0
 AUDIBLE_DB = 15.0  # above the programme, both at other times and at the frequencies beside it
 LEAST_FALL_SHARE = 0.2  # of the energy, at full strength: less is no repair
-FALLEN_BLOCKS_SHARE = 0.25
-GONE_DB = 6.0
+LONG_S, LEAST_LONG_FALL_SHARE = 5.0, 0.05  # a lasting whistle is plain to hear, though words at its pitch outweigh it
+GONE_DB = 9.0
 GONE_SAMPLE_S = 5.0
 LEAST_LOST_S = 0.1
 
@@ -63,18 +63,16 @@ def measure(excerpt: Excerpt, removed: Floats, rate: int, event: Event, strength
         sample = excerpt.restored[channel, calm.repeat(hop)[: len(excerpt.clipped)]][
             None, : round(CALM_SAMPLE_S * rate)
         ]
-        usual = _energies(sample, rate, event)[0].sum() * (stop - start) / sample.shape[1]
+        usual = _energies(sample, rate, event)[0] * (stop - start) / sample.shape[1]
         programme = max(usual, flanks) if event.is_tone else usual
     clipped_s = np.count_nonzero(excerpt.clipped[start:stop]) / rate
     lost_s = np.count_nonzero(excerpt.lost[:, start:stop].max(axis=0) > 1 / 2) / rate if clipped_s else 0
-    # Loud words at a faint tone's pitch hide its fall from the total, but not from the moments between them.
-    kept = 1 - LEAST_FALL_SHARE * strength
-    fell = after.sum() < kept * before.sum() or np.mean(after < kept * before) > FALLEN_BLOCKS_SHARE
-    return Measure(float(before.sum()), float(after.sum()), programme, clipped_s, lost_s, int(fell))
+    least_fall = LEAST_LONG_FALL_SHARE if stop - start > LONG_S * rate else LEAST_FALL_SHARE
+    return Measure(before, after, programme, clipped_s, lost_s, after < before * (1 - least_fall * strength))
 
 
-def _energies(samples: Floats, rate: int, event: Event) -> tuple[np.ndarray, float]:
-    """The energy of (channels, frames) samples in an event's range, block by block, and in as much of its flanks."""
+def _energies(samples: Floats, rate: int, event: Event) -> tuple[float, float]:
+    """The energy of (channels, frames) samples in an event's range, and in as wide a part of its flanks."""
     count = max(1, int(samples.shape[1] / rate / BLOCK_S))
     length, taper = samples.shape[1] // count, round(TAPER_S * rate)
     size = fast_size(length)
@@ -84,10 +82,10 @@ def _energies(samples: Floats, rate: int, event: Event) -> tuple[np.ndarray, flo
 
     def power_within(reach_hz: float) -> np.ndarray:
         low, high = (max(0, min(hz * size / rate, size)) for hz in (event.low_hz - reach_hz, event.high_hz + reach_hz))
-        return np.square(np.abs(spectra[:, min(int(low), size // 2) : int(high) + 2]), dtype=float)
+        return np.square(np.abs(spectra[:, min(int(low), size // 2) : int(high) + 2]), dtype=float).sum(axis=0)
 
     inside = power_within(MARGIN_HZ)
-    return inside.sum(axis=1), float(np.median(power_within(FLANK_HZ).sum(axis=0)) * inside.shape[1])
+    return float(inside.sum()), float(np.median(power_within(FLANK_HZ)) * len(inside))
 
 
 def already_gone(event: Event, source: Patched) -> bool:
@@ -102,7 +100,7 @@ def already_gone(event: Event, source: Patched) -> bool:
         _energies(ChannelView(each, channels).read(start, stop), source.rate, event)
         for each in (source.original, source)
     )
-    return bool(after.sum() < min((1 - LEAST_FALL_SHARE) * before.sum(), flanks * 10 ** (GONE_DB / 10)))
+    return after < min((1 - LEAST_FALL_SHARE) * before, flanks * 10 ** (GONE_DB / 10))
 
 
 def with_measure(event: Event, whole: Measure, settings: Settings) -> tuple[Event, list[str]]:

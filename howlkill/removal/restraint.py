@@ -14,26 +14,30 @@ STEADY_FRAMES, STEADY_RATIO = 8, 4.0
 
 
 def restrained(remainder: Remainder, rest_gain: Floats) -> Floats:
-    bands = remainder.bands
+    bands, traces = remainder.bands, remainder.traces
     if bands.zones:
         return rest_gain
-    traces = remainder.traces
-    most = _where_left(bands) if traces.is_pure else _far_share(bands, traces.far_share)
+    near, left, brief = np.zeros((3, *bands.power.shape), bool)
+    for ridge in bands.ridges:
+        distance = bands.distance(ridge)
+        near[ridge.frames] |= (skirts := distance < SKIRT_BINS)
+        brief[ridge.frames] |= len(ridge.power) < LONG_FRAMES
+        if traces.is_passing:  # where the line is gone, a mask could only dig holes
+            left[ridge.frames] |= skirts & _stands_out(bands.power[ridge.frames], distance)
+        else:
+            left[ridge.frames] |= skirts | (bands.harmonic_distance(ridge) < LINE_BINS)
+    near, left, brief = (x[bands.edited] for x in (near, left, brief))
+    most = np.where(near | left, left, np.where(brief, 1, _steady_share(bands)) * np.float32(traces.far_share))
     return np.minimum(np.minimum(rest_gain, most), _above_floor(bands))
 
 
-def _where_left(bands: Bands) -> np.ndarray:
-    """The cells around each line, at the moments when it stands out. Elsewhere a mask could only dig holes."""
-    cells = np.zeros(bands.power.shape, bool)
-    for ridge in bands.ridges:
-        distance, power = bands.distance(ridge), bands.power[ridge.frames]
-        near = distance < SKIRT_BINS
-        line, flanks = (
-            running_mean((np.vecdot(power, part) / np.maximum(part.sum(axis=1), 1))[:, None], MOMENT_FRAMES, 0)
-            for part in (distance < LINE_BINS, near & (distance > 2 * LINE_BINS))
-        )
-        cells[ridge.frames] |= near & (line > LEFT_RATIO * flanks)
-    return cells[bands.edited]
+def _stands_out(power: Floats, distance: Floats) -> np.ndarray:
+    """For each frame, whether the line that the cells are at `distance` from is above its flanks."""
+    line, flanks = (
+        running_mean((np.vecdot(power, part) / np.maximum(part.sum(axis=1), 1))[:, None], MOMENT_FRAMES, 0)
+        for part in (distance < LINE_BINS, (distance > 2 * LINE_BINS) & (distance < SKIRT_BINS))
+    )
+    return line > LEFT_RATIO * flanks
 
 
 def _above_floor(bands: Bands) -> np.ndarray | float:
@@ -44,17 +48,7 @@ def _above_floor(bands: Bands) -> np.ndarray | float:
     return np.maximum(1 - np.sqrt(floor / running_mean(bands.power[bands.edited], MOMENT_FRAMES, 0)), 0)
 
 
-def _far_share(bands: Bands, most: float) -> np.ndarray:
-    """How much may go from cells away from the tones and their harmonics.
-
-    The side modes and noise of a long howl last as it does, and what rises above them is a voice or a note.
-    """
-    near, brief = np.zeros((2, *bands.power.shape), bool)
-    for ridge in bands.ridges:
-        distance, harmonic_distance = bands.distance(ridge), bands.harmonic_distance(ridge)
-        near[ridge.frames] |= (distance < SKIRT_BINS) | (harmonic_distance < LINE_BINS)
-        brief[ridge.frames] |= len(ridge.power) < LONG_FRAMES
+def _steady_share(bands: Bands) -> Floats:
+    """The side modes and noise of a long howl last as it does. What rises above them is a voice or a note."""
     level = bands.level[bands.edited]
-    steady = STEADY_RATIO * np.exp(np.minimum(running_mean(level, STEADY_FRAMES, 0) - level, 0))
-    far = np.where(brief[bands.edited], 1, steady.clip(max=1)) * np.float32(most)
-    return np.where(near[bands.edited], 1, far)
+    return (STEADY_RATIO * np.exp(running_mean(level, STEADY_FRAMES, 0) - level)).clip(0, 1)

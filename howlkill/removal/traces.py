@@ -24,13 +24,13 @@ class Traces:
 
     Attributes:
         stands_out: Whether any of them, or a harmonic, is still above its flanks.
-        is_pure: Whether they have no harmonics, and went almost wholly. Then nothing has distorted or modulated them.
+        is_passing: Whether they do so only at moments, or faintly, and have no harmonics.
         far_share: The most that may go from cells away from them. Only a howl that is well above the programme, and
-            not pure, has side modes and noise worth taking.
+            is no pure tone, has side modes and noise worth taking.
     """
 
     stands_out: bool
-    is_pure: bool
+    is_passing: bool
     far_share: float
 
     def __bool__(self) -> bool:
@@ -47,7 +47,7 @@ def programme_power(spectra: np.ndarray, ridges: list[Ridge], calm: NDArray[np.b
 
 def find_traces(left: np.ndarray, ridges: list[Ridge], edited: slice, programme: float) -> Traces:
     """In the `edited` frames of the spectra that subtraction `left`."""
-    has_line, has_harmonics, residue = False, False, 0.0
+    bursts, lasts, has_harmonics, residue = False, False, False, 0.0
     for ridge in ridges:
         first = ridge.frames.start
         own = np.arange(max(first, edited.start), min(ridge.frames.stop, edited.stop)) - first
@@ -56,13 +56,13 @@ def find_traces(left: np.ndarray, ridges: list[Ridge], edited: slice, programme:
             mean, lasting = loudness @ power, loudness @ np.log(power)
             line = float(mean[ON_LINE].mean())
             residue = max(residue, line)
-            has_line |= line > min(np.exp(BURST_NEPERS) * mean[FLANKS].mean(), LEFT_SHARE * loudness @ ridge.power[own])
-            has_line |= lasting[ON_LINE].mean() - lasting[FLANKS].mean() > LASTING_NEPERS
+            bursts |= line > min(np.exp(BURST_NEPERS) * mean[FLANKS].mean(), LEFT_SHARE * loudness @ ridge.power[own])
+            lasts |= lasting[ON_LINE].mean() - lasting[FLANKS].mean() > LASTING_NEPERS
             has_harmonics = has_harmonics or _has_harmonics(left, ridge, own[::HARMONIC_STRIDE_FRAMES])
     is_pure = not has_harmonics and LOBE_RATIO * residue < PURE_SHARE * programme
     dominance = LOBE_RATIO * max(ridge.power.max() for ridge in ridges) / programme
     far_share = 0.0 if is_pure else float(np.interp(dominance, DOMINANCE_RANGE, [0, 1]))
-    return Traces(bool(has_line or has_harmonics), is_pure, far_share)
+    return Traces(bool(bursts or lasts or has_harmonics), is_pure or not (lasts or has_harmonics), far_share)
 
 
 def _has_harmonics(spectra: np.ndarray, ridge: Ridge, own: np.ndarray) -> bool:
