@@ -13,7 +13,7 @@ FILTERS_PER_BLOCK = 5  # longer blocks would overlap less, but leave the cache
 
 @dataclass(frozen=True)
 class BlockSpectra:
-    """`length` samples as the (..., blocks, bins) `spectra` of blocks of `size`, which lie `step` apart.
+    """`length` samples as the (blocks, bins) `spectra` of blocks of `size`, which lie `step` apart.
 
     Each block has `late` samples before its own, and the rest after them.
     """
@@ -31,22 +31,16 @@ class BlockSpectra:
         count = BLOCKS_AT_ONCE * -(-length // (BLOCKS_AT_ONCE * FILTERS_PER_BLOCK * reach))
         step = -(-length // count)
         size = fast_size(step + reach)
-        return cls.cut(np.pad(samples, (late, (count - 1) * step + size - late - length)), size, step, late, length)
-
-    @classmethod
-    def cut(cls, samples: np.ndarray, size: int, step: int, late: int, length: int) -> "BlockSpectra":
-        """Of (..., frames) `samples` that fill whole blocks, and whose first `late` frames are only context."""
-        blocks = sliding_window_view(samples, size, axis=-1)[..., ::step, :]
-        return cls(np.fft.rfft(blocks, norm="ortho"), size, step, late, length)
+        padded = np.pad(samples, (late, (count - 1) * step + size - late - length))
+        return cls(np.fft.rfft(sliding_window_view(padded, size)[::step], norm="ortho"), size, step, late, length)
 
     def filtered(self, response: np.ndarray) -> np.ndarray:
-        """The samples through a filter, given as its `frequency_response`. Bins past its end are silenced."""
-        spectra = self.spectra[..., : response.shape[-1]] * response[..., : self.spectra.shape[-1]]
-        blocks = np.fft.irfft(spectra, self.size, norm="ortho")[..., self.late : self.late + self.step]
-        return blocks.reshape(*blocks.shape[:-2], -1)[..., : self.length]
+        """The samples through a filter, given as its `frequency_response`."""
+        blocks = np.fft.irfft(self.spectra * response, self.size, norm="ortho")
+        return blocks[:, self.late : self.late + self.step].ravel()[: self.length]
 
     def correlation(self, other: np.ndarray) -> np.ndarray:
-        """For each lag up to `late`, in proportion to the sum of `other` times this one channel that much earlier."""
+        """For each lag up to `late`, in proportion to the sum of `other` times these samples that much earlier."""
         count = len(self.spectra)
         blocks = np.zeros((count, self.size), np.float32)
         blocks[:, self.late :][:, : self.step] = np.pad(other, (0, count * self.step - len(other))).reshape(count, -1)

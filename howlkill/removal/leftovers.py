@@ -17,20 +17,19 @@ LASTING_QUANTILE = 0.25
 def excess(remainder: Remainder, tone_gain: Floats, rest_gain: Floats) -> Floats:
     """By how many nepers what these gains leave of the events lastingly exceeds the programme, in each edited cell.
 
-    The programme is the same bin while there is no feedback or, for a line, the bins around it.
+    The programme is the same bin while there is no feedback and, for a line, the bins around it too.
     """
     bands = remainder.bands
     power = power_of((1 - tone_gain) * remainder.tone_spectra + (1 - rest_gain) * remainder.rest)
-    level = np.log(power)
-    lasting = _lasting(level)
-    around = running_mean(lasting, AROUND_BINS, 1)
-    over_line = over_zone = lasting - around
+    lasting = _lasting(np.log(power))
+    over_around = lasting - running_mean(lasting, AROUND_BINS, 1)
+    over_line, over_zone = np.zeros_like(lasting), over_around  # only a calm tells a leftover line from a held note
     if bands.has_calm:
         usual = np.log(running_mean(bands.power[bands.calm].mean(axis=0)[None], 1, 1))
-        over_line = np.minimum(over_line, lasting - usual)
+        over_line = np.minimum(over_around, lasting - usual)
         over_zone = np.log(running_mean(_lasting(power), 1, 1)) - usual if bands.zones else over_zone
-    over_line, over_zone = (x.repeat(STRIDE_FRAMES, axis=0)[: len(level)] for x in (over_line, over_zone))
-    nepers = np.zeros_like(level)
+    over_line, over_zone = (x.repeat(STRIDE_FRAMES, axis=0)[: len(power)] for x in (over_line, over_zone))
+    nepers = np.zeros_like(power)
     for ridge in bands.ridges:
         on_line = np.zeros(bands.power.shape, bool)
         on_line[ridge.frames] = bands.distance(ridge) < LINE_BINS
@@ -43,10 +42,10 @@ def excess(remainder: Remainder, tone_gain: Floats, rest_gain: Floats) -> Floats
         inside = np.zeros(bands.power.shape, bool)
         inside[zone.frames] = zone.distances(bands.bins) == 0
         inside = inside[bands.edited]
-        # The programme too may be louder for a while. Short of a plain failure, only lines are brought down.
+        # The programme too may be louder for a while. So only a plain failure brings a band down.
         along = ((over_zone * inside).sum(axis=1) / np.maximum(inside.sum(axis=1), 1))[inside.any(axis=1)]
-        failed = len(along) and np.quantile(along, LASTING_QUANTILE) > ALLOWED_NEPERS
-        nepers[inside] = (over_zone if failed else over_line)[inside]
+        if len(along) and np.quantile(along, LASTING_QUANTILE) > ALLOWED_NEPERS:
+            nepers[inside] = over_zone[inside]
     return nepers
 
 

@@ -21,6 +21,7 @@ from howlkill.removal.prediction import predictors
 
 TAPS = RATE  # one second
 EARLY_TAPS = RATE // 2  # weights that change with frequency spread the filter before its start
+LATE_TAPS = fine.TRANSFORM.size - EARLY_TAPS
 LAGS_S = (0.001, 0.006, 0.013, 0.028, 0.07, 0.22, 1.0)
 PEAK_NEPERS = (0.6, 1.2)
 PLAIN_NOTCH_SHARE = 0.3

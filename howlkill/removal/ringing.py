@@ -1,8 +1,8 @@
 """The stage that undoes a ringing PA: a filter for each stretch of under a minute, applied where it fits."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from itertools import groupby, pairwise
 
 import numpy as np
@@ -12,21 +12,21 @@ from howlkill.audio.patched import Span
 from howlkill.audio.source import Patch, Source
 from howlkill.chain import Report, StageRun
 from howlkill.dsp import fine_spectrum as fine
-from howlkill.dsp.convolve import BLOCKS_AT_ONCE, BlockSpectra, frequency_response
+from howlkill.dsp.convolve import BlockSpectra, frequency_response
 from howlkill.dsp.fades import fade
 from howlkill.events import Event, Findings
 from howlkill.progress import Progress
-from howlkill.removal.loop_filter import EARLY_TAPS, loop_filter
+from howlkill.removal.loop_filter import EARLY_TAPS, LATE_TAPS, loop_filter
 from howlkill.removal.pieces import frames_of
 from howlkill.removal.trial import shares_at, try_out
 from howlkill.runtime.threads import map_in_order
 from howlkill.settings import Settings
 
 STRETCH_S = 45.0  # long enough to tell the loop from the voice, and short enough to follow a fader
-FEWEST_RUNS, LONGEST_RUN = 4, 3  # only a long event is worth reusing estimates in, each for at most so many stretches
-REUSE_RATIO = 0.75  # from one voice to the next, the fit of a loop that has not changed moves about this much
+FEWEST_RUNS, LONGEST_RUN = 2, 3  # only a long event is worth reusing estimates in, each for at most so many stretches
+REUSE_RATIO = 0.85  # between the fits of two stretches. A change of voice alone may move it further
 CROSSFADE_S, FADE_S = 1.0, 0.1
-BLOCK_S, FILTER_S = 6, 2
+SHORTEST_CHUNK_S, CHUNK_CHANNEL_S = 6, 32  # the second is shared between the channels
 SHARE_STEP = 16  # frames: the share moves too slowly for such stairs to be heard
 LOWEST_HZ, EDGE_HZ, EDGE_SHARE = 20, 5, 0.01  # a range's edges slope over these hertz, plus this share of their own
 LEVEL_STRIDE = 7
@@ -64,7 +64,7 @@ def undo_ringing(source: Source, findings: Findings, settings: Settings, progres
         filters += found
         progress(ESTIMATE_SHARE * done / len(runs))
 
-    step = max(1, BLOCKS_AT_ONCE // source.channels) * BLOCK_S * source.rate
+    step = max(SHORTEST_CHUNK_S, CHUNK_CHANNEL_S // source.channels) * source.rate
     chunks = sorted({chunk for each in filters for chunk in range(each.start // step, -(-each.stop // step))})
     for done, patch in enumerate(
         map_in_order(lambda n: _apply(source, filters, n * step, step), chunks, settings.threads), 1
@@ -135,28 +135,23 @@ def _within(taps: fine.Floats, low_hz: float, high_hz: float) -> fine.Floats:
 
 
 def _apply(source: Source, filters: list[_Filter], start: int, length: int) -> Patch:
-    """Blocks are whole seconds long, so that their bins are the same at the source's rate as at the filter's."""
     rate, stop = source.rate, min(start + length, source.frames)
-    late = FILTER_S * rate - round(EARLY_TAPS / fine.RATE * rate)
-    samples = source.read(start - late, start - late + length + FILTER_S * rate)
-    removed = np.zeros((source.channels, stop - start), np.float32)
-
-    @lru_cache(1)
-    def blocks(*channels: int) -> BlockSpectra:
-        own = samples[channels[0] : channels[-1] + 1]
-        return BlockSpectra.cut(own, (BLOCK_S + FILTER_S) * rate, BLOCK_S * rate, late, stop - start)
-
+    late, early = (math.ceil(taps * rate / fine.RATE) for taps in (LATE_TAPS, EARLY_TAPS))
+    samples, removed = source.read(start - late, stop + early), np.zeros((source.channels, stop - start), np.float32)
     for each in filters:
         first, last = max(start, each.start), min(stop, each.stop)
-        if first < last:
-            span, times_s = (
-                slice(first - start, last - start),
-                (np.arange(first, last, SHARE_STEP) - each.seen_start) / rate,
-            )
-            response = frequency_response(each.taps, (BLOCK_S + FILTER_S) * fine.RATE, EARLY_TAPS)
-            ringing = blocks(*each.shares).filtered(response)[:, span]
-            fade(ringing, *each.fades, each.start - first, each.stop - first)
-            for its, (channel, shares) in zip(ringing, each.shares.items(), strict=True):
-                its *= shares_at(times_s, shares).repeat(SHARE_STEP)[: len(its)]
-                removed[channel, span] += its
+        times_s = (np.arange(first, last, SHARE_STEP) - each.seen_start) / rate
+        for channel, shares in each.shares.items() if first < last else ():
+            ringing = _filtered(samples[channel, first - start : late + last - start + early], rate, each.taps)
+            ringing = fade(ringing[late : late + last - first], *each.fades, each.start - first, each.stop - first)
+            ringing *= shares_at(times_s, shares).repeat(SHARE_STEP)[: len(ringing)]
+            removed[channel, first - start : last - start] += ringing
     return Patch(start, removed)
+
+
+def _filtered(samples: fine.Floats, rate: int, taps: fine.Floats) -> fine.Floats:
+    """One channel through a filter that works at the loop's rate."""
+    import soxr
+
+    blocks = BlockSpectra.of(soxr.resample(samples, rate, fine.RATE), LATE_TAPS, EARLY_TAPS)
+    return soxr.resample(blocks.filtered(frequency_response(taps, blocks.size, EARLY_TAPS)), fine.RATE, rate)

@@ -8,7 +8,7 @@ from howlkill.dsp.convolve import BlockSpectra, frequency_response
 from howlkill.dsp.fine_spectrum import RATE, Floats
 from howlkill.dsp.means import running_mean
 from howlkill.dsp.stft import Stft
-from howlkill.removal.loop_filter import EARLY_TAPS
+from howlkill.removal.loop_filter import EARLY_TAPS, LATE_TAPS
 
 LATE_S = 0.04
 TRANSFORM = Stft(512, 512)
@@ -32,8 +32,7 @@ class Trial:
 
 def try_out(samples: Floats, taps: Floats) -> Trial | None:
     """Of samples at `RATE`, and taps from `loop_filter`. None if they would take next to nothing."""
-    reach = len(taps) - EARLY_TAPS, EARLY_TAPS
-    blocks = BlockSpectra.of(samples, *reach)
+    blocks = BlockSpectra.of(samples, LATE_TAPS, EARLY_TAPS)
     # What the filter takes of the present sound would fit anywhere, so only its late part is evidence.
     late_taps = taps * (np.arange(len(taps)) > EARLY_TAPS + LATE_S * RATE)
     ringing, late = (blocks.filtered(frequency_response(x, blocks.size, EARLY_TAPS)) for x in (taps, late_taps))
@@ -42,7 +41,7 @@ def try_out(samples: Floats, taps: Floats) -> Trial | None:
     ringing *= np.pad(shares, (0, 1), "edge").repeat(TRANSFORM.hop)[: len(ringing)]
     if ringing @ ringing <= NEGLIGIBLE_SHARE * (samples @ samples):
         return None
-    energies = _at_worst_mode(blocks, BlockSpectra.of(samples - ringing, *reach))
+    energies = _at_worst_mode(blocks, BlockSpectra.of(samples - ringing, LATE_TAPS, EARLY_TAPS))
     return Trial(float(found.sum() / expected.sum()), shares, energies)
 
 

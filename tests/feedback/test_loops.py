@@ -10,6 +10,7 @@ import howlkill
 from howlkill import Event, Settings
 from howlkill.lab.simulate import Loop, closed_loop, diffuse_room
 from howlkill.removal.declip import clipped_samples
+from howlkill.removal.loop_filter import loop_filter
 
 SECONDS = 14
 
@@ -48,6 +49,25 @@ def test_the_filter_follows_a_loop_that_changes():
     cleaned = howlkill.dehowl(mixture, RATE)
     for part in (slice(half), slice(half, None)):
         assert improvement_db(clean[part], mixture[part], cleaned[part]) > 3
+
+
+@pytest.mark.parametrize(("seeds", "estimates"), [((0, 0), 2), ((0, 1), 4)])
+def test_an_estimate_is_reused_only_while_it_fits(seeds, estimates, monkeypatch):
+    clean, made = talk(24), []
+    mixture = np.concatenate([ringing(clean, seed) for seed in 2 * seeds])
+    monkeypatch.setattr("howlkill.removal.ringing.STRETCH_S", 24)
+    monkeypatch.setattr("howlkill.removal.ringing.loop_filter", lambda x: made.append(len(x)) or loop_filter(x))
+    cleaned = howlkill.dehowl(mixture, RATE, Settings(events=(Event(0, 96, 0, 0, np.inf, kind="ringing"),)))
+    assert len(made) == estimates
+    for before, after in zip(np.split(mixture, 4), np.split(cleaned, 4), strict=True):
+        assert improvement_db(clean, before, after) > 3
+
+
+@pytest.mark.parametrize("rate", [11025, 44100])
+def test_ringing_is_undone_at_any_rate(rate):
+    clean, mixture = (signal.resample_poly(x, rate, RATE) for x in (talk(36), ringing(talk(36))))
+    cleaned = howlkill.dehowl(mixture, rate, Settings(events=(Event(0, 36, 0, 0, np.inf, kind="ringing"),)))
+    assert improvement_db(clean, mixture, cleaned) > 3
 
 
 def test_the_filter_acts_only_while_and_where_the_pa_rings():

@@ -123,6 +123,30 @@ def test_the_smoother_follows_a_curve_through_a_noisy_stretch():
     assert np.abs(smooth - curve).max() < 0.06
 
 
+def test_the_smoother_keeps_a_quick_wobble_on_a_curve_that_has_no_slow_one():
+    curve = 1 + 0.05 * np.sin(np.linspace(0, 90, 700))
+    noisy = curve + np.random.default_rng(0).normal(0, 0.02, len(curve))
+    assert np.std(Smoother(700, 0.064)(noisy[None], np.full(700, 0.02**-2))[0] - curve) < 0.01
+
+
+def test_a_tone_that_subtraction_takes_wholly_is_not_masked(monkeypatch):
+    monkeypatch.setattr("howlkill.removal.repair.split", lambda *_, **__: pytest.fail("there is nothing to factorise"))
+    assert gain_db(programme(), squeal(1830, -5, 20, level=0.02), events=(Event(0, 10, 1830, 1828, 1832),)) > 35
+
+
+def test_a_chord_that_sounds_with_a_pure_tone_stays():
+    chord = sum(squeal(hz, 3, 6, level=0.01, drift=0) for hz in (523, 659, 784))
+    clean, time = programme() + chord, np.arange(10 * RATE) / RATE
+    howl = 0.2 * np.exp(-(((time - 4.8) / 0.6) ** 2)) * np.sin(2 * np.pi * 2900 * time)
+    removed = howlkill.separate(clean + howl, RATE, Settings(events=(Event(2, 7.5, 2900, 2898, 2902),))).removed
+    assert np.std(removed - howl) < 0.03 * np.std(chord)
+
+
+def test_a_lasting_whistle_goes_though_the_words_at_its_pitch_outweigh_it():
+    whistle = squeal(300, -5, 20, level=0.0017)
+    assert gain_db(programme(), whistle, events=(Event(0, 10, 300, 296, 304),)) > 6
+
+
 @pytest.mark.parametrize("steering", [{"frequencies_hz": (1480,)}, {"events": (Event(2.8, 6.6, 1500, 1499, 1501),)}])
 def test_a_howl_that_the_user_leaves_out_stays_beside_one_that_goes(steering):
     mixture = programme() + squeal(1500) + squeal(1680, level=0.07)
