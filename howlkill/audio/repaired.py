@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from howlkill.audio.patched import Patched
+from howlkill.audio.patched import Patched, Span
 from howlkill.audio.samples import FLOAT32, FLOAT64
 from howlkill.audio.track import Spool, Track, blocks
+from howlkill.runtime.threads import map_in_order
 
 
 class Repaired:
@@ -39,11 +40,13 @@ class Repaired:
         samples[:, first - start : last - start] = self.exact(first, last).T
         return samples
 
-    def changed_bytes(self) -> Iterator[tuple[int, bytes]]:
+    def changed_bytes(self, threads: int | None) -> Iterator[tuple[int, bytes]]:
         """What to overwrite, and where, in a copy of the track's file."""
-        for span in self.spans:
-            for start, stop in blocks(*span, self.channels):
-                yield self.track.position(start), self.format.pack(self.codes(start, stop))
+
+        def change(block: Span) -> tuple[int, bytes]:
+            return self.track.position(block[0]), self.format.pack(self.codes(*block))
+
+        return map_in_order(change, [block for span in self.spans for block in blocks(*span, self.channels)], threads)
 
 
 class Removed:

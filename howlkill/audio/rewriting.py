@@ -76,7 +76,7 @@ def writing_repaired(
                 removed_path = files.enter_context(publishing(removed_output, overwrite, [recording.path]))
                 _write_removed(removed_path, new_target(removed_output), repaired)
             if in_place:
-                return _overwrite(path, recording, repaired[0])
+                return _overwrite(path, recording, repaired[0], threads)
             if target.keeps_container and not any(audio.spans for audio in repaired):
                 shutil.copyfile(recording.file, path)
                 return []
@@ -154,11 +154,13 @@ def _convert(path: Path, target: Target, recording: Recording, repaired: Repaire
     return notes + write_encoded(path, target, [audio], tags.basic(recording), layout=layout)
 
 
-def _overwrite(path: Path, recording: Recording, repaired: Repaired) -> list[str]:
+def _overwrite(path: Path, recording: Recording, repaired: Repaired, threads: int | None) -> list[str]:
     """Change only the repaired samples, a faulty header and what measured the old samples, in a copy of the file."""
     corrections = recording.extent.corrections if isinstance(recording, PcmRecording) else ()
     changes = (
-        recording.blocks.changed_bytes(repaired) if isinstance(recording, AdpcmRecording) else repaired.changed_bytes()
+        recording.blocks.changed_bytes(repaired)
+        if isinstance(recording, AdpcmRecording)
+        else repaired.changed_bytes(threads)
     )
     stale: list[str] = []
     with path.open("r+b") as file, recording.file.open("rb") as source:

@@ -95,11 +95,11 @@ def already_gone(event: Event, source: Patched) -> bool:
     start, stop = max(start, (start + stop) // 2 - half), min(stop, (start + stop) // 2 + half)
     if not event.is_tone or start >= stop or not source.touches(start, stop):
         return False
-    channels = event.channels_among(source.channels)
-    (before, _), (after, flanks) = (
-        _energies(ChannelView(each, channels).read(start, stop), source.rate, event)
-        for each in (source.original, source)
-    )
+    channels = list(event.channels_among(source.channels))
+    recorded = ChannelView(source.original, channels).read(start, stop)
+    loudest = int(np.vecdot(recorded, recorded).argmax())
+    left = recorded[loudest] - source.removed(start, stop)[channels[loudest]]
+    (before, _), (after, flanks) = (_energies(x[None], source.rate, event) for x in (recorded[loudest], left))
     return after < min((1 - LEAST_FALL_SHARE) * before, flanks * 10 ** (GONE_DB / 10))
 
 

@@ -47,8 +47,10 @@ def remove_howls(
     events = [
         replace(event, channels=event.channels_among(source.channels))
         for event in findings.events
-        if event.kind != "ringing" and not already_gone(event, source)
+        if event.kind != "ringing"
     ]
+    if source.spans:
+        events = list(compress(events, map_in_order(lambda e: not already_gone(e, source), events, settings.threads)))
     spared = [tone for tone in findings.suspects + findings.unlisted if tone.is_tone]
     pieces, measures, costs = plan_pieces(source, events), [list[Measure]() for _ in events], list[Costs]()
 
