@@ -19,8 +19,9 @@ from benchmarks.material import clean_files, print_table, programme
 from howlkill.audio.source import ArraySource
 from howlkill.dsp.ridge import ridge_transform
 from howlkill.events import Kind
+from howlkill.lab.acoustics import diffuse_room
 from howlkill.lab.paper import PaperRecipe
-from howlkill.lab.simulate import TYPICAL_LOOPS, closed_loop, diffuse_room, paper_tones
+from howlkill.lab.simulate import TYPICAL_LOOPS, closed_loop, paper_tones
 from howlkill.removal.analysis import analyse
 from howlkill.removal.factors import split
 from training import howls

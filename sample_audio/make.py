@@ -12,7 +12,8 @@ from piper import PiperVoice, SynthesisConfig
 from scipy import signal
 
 from howlkill.audio.writing import write_audio
-from howlkill.lab.simulate import Loop, closed_loop, diffuse_room
+from howlkill.lab.acoustics import diffuse_room
+from howlkill.lab.simulate import Loop, closed_loop
 from howlkill.results import Result
 from howlkill.storage.report import json_document
 

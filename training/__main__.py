@@ -11,26 +11,15 @@ from pathlib import Path
 from howlkill import __version__
 from training.clips import KINDS, Clip, find_clips, hold_out, synthesise_clip, synthesise_room
 from training.gather import gather
-from training.scenes import make_scene
 from training.steps import STEPS, Build
 from training.work import on_every_core
 
 MUSIC_CLIPS, ROOMS = 360, 250
-SCENES = {
-    "feedback": 9000,
-    "clean": 7000,
-    "everyday": 1500,
-    "ringing": 1500,
-    "subtle": 2400,
-    "lone feedback": 1400,
-    "lone sounds": 2000,
-    "phrases": 800,
-}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m training", description=__doc__)
-    parser.add_argument("work", type=Path, help="for about 40 GB of audio, which a rerun reuses")
+    parser.add_argument("work", type=Path, help="for about 9 GB of audio, which a rerun reuses")
     parser.add_argument("folders", type=Path, nargs="*", help=f"each with subfolders among: {', '.join(KINDS)}")
     parser.add_argument("--no-debian", action="store_true", help="learn from the folders alone")
     parser.add_argument("--rooms", type=Path, help="a folder of impulse responses to use beside the simulated ones")
@@ -52,7 +41,7 @@ def main() -> None:
 
 
 def prepare(options: argparse.Namespace) -> Build:
-    """Gather and simulate whatever the work folder does not yet hold."""
+    """Gather and synthesise whatever the work folder does not yet hold."""
     work, folders = options.work, list(options.folders)
 
     def make_many(name: str, count: int, make: Callable[..., None], **arguments: object) -> None:
@@ -66,14 +55,11 @@ def prepare(options: argparse.Namespace) -> Build:
     make_many("music", MUSIC_CLIPS, synthesise_clip, soundfonts=options.soundfonts)
     clips = hold_out([clip for folder in (*folders, work / "music") for clip in find_clips(folder)])
     rooms = sorted((work / "rooms").glob("*.wav")) + sorted(options.rooms.glob("*.*") if options.rooms else [])
-    for family, count in SCENES.items():
-        make_many(family, count, _save_scene, family=family, clips=clips, rooms=rooms)
-    scenes = {family: sorted((work / family).glob("*.npz"), key=lambda path: int(path.stem)) for family in SCENES}
     recordings = [clip for clip in clips if not clip.path.is_relative_to(work / "music")]
-    return Build(scenes, recordings, options.scale, _origin(clips, scenes, options.scale))
+    return Build(clips, recordings, rooms, options.scale, _origin(clips, options.scale))
 
 
-def _origin(clips: list[Clip], scenes: dict[str, list[Path]], scale: float) -> dict[str, object]:
+def _origin(clips: list[Clip], scale: float) -> dict[str, object]:
     minutes = Counter[str]()
     for clip in clips:
         minutes[f"{clip.kind}{', held out' * clip.held_out}"] += clip.duration_s / 60  # type: ignore[assignment]
@@ -83,7 +69,6 @@ def _origin(clips: list[Clip], scenes: dict[str, list[Path]], scale: float) -> d
         "commit": subprocess.run(described, capture_output=True, text=True, check=False).stdout.strip(),
         "scale": scale,
         "minutes": {name: round(total) for name, total in sorted(minutes.items())},
-        "scenes": {family: len(paths) for family, paths in scenes.items()},
     }
 
 
@@ -94,10 +79,6 @@ def _once(folder: Path, make: Callable[[Path], object]) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         make(folder)
         finished.touch()
-
-
-def _save_scene(index: int, folder: Path, family: str, clips: list[Clip], rooms: list[Path]) -> None:
-    make_scene(index, family, clips, rooms).save(folder / f"{index}.npz")
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import soxr
 import torch
 
 from howlkill.detection.blocks import plan_blocks
-from howlkill.detection.ringing import judge_ringing
+from howlkill.detection.find import judge_block
 from howlkill.dsp import fine_spectrum as fine
 from howlkill.models.network import Network
 from howlkill.removal.loop_filter import estimate
@@ -39,7 +39,7 @@ class Lines:
 
 def lines_of(scene: Scene) -> Lines | None:
     """Of a stretch that the detector might take for ringing, rightly or not."""
-    found = judge_ringing(plan_blocks(scene.source)[0].analyse())
+    found = judge_block(plan_blocks(scene.source)[0].analyse()).ringing
     if not len(found) or found["log_odds"][0] < LEAST_LOG_ODDS:
         return None
     span = slice(round(found["start_s"][0] * scene.rate), round(found["end_s"][0] * scene.rate))

@@ -14,23 +14,9 @@ def everyday_sound(frames: int, rate: int, rng: Rng) -> np.ndarray:
 
 
 def _strikes(frames: int, rate: int, rng: Rng) -> np.ndarray:
-    """A bell that tolls or a glass that is tapped. Its low partials outlast the strokes, and beat."""
+    """A bell that tolls or a glass that is tapped."""
     large = rng.random() < 0.65
-    hz, ring_s = (
-        log_uniform(rng, *bounds) for bounds in (((320, 1800), (3, 30)) if large else ((700, 5000), (0.6, 6)))
-    )
-    ratios = np.array(BELL_RATIOS) if rng.random() < 0.6 else np.exp(rng.uniform(0, 2, rng.integers(2, 12)))
-    if rng.random() < 0.3:  # a large bell or a gong has dozens of high partials
-        ratios = np.append(ratios, np.exp(rng.uniform(1.5, 3.8, rng.integers(5, 30))) * ratios.min())
-    time_s = np.arange(min(frames, int(ring_s * rate))) / rate
-    ring = (
-        rng.standard_normal(len(time_s)) * np.exp(-time_s / log_uniform(rng, 0.003, 0.05)) * log_uniform(rng, 0.03, 1)
-    )
-    for ratio in ratios / ratios.min() * rng.normal(1, 0.015, len(ratios)):
-        if (partial_hz := hz * ratio / 2**large) < 0.48 * rate:
-            beat = 1 + rng.random() ** 2 * np.cos(2 * np.pi * (log_uniform(rng, 0.1, 5) * time_s + rng.random()))
-            decay = 1e-3 ** (time_s / ring_s * ratio ** rng.uniform(0, 1.8))
-            ring += gain(rng.normal(0, 8)) * beat * decay * np.sin(2 * np.pi * partial_hz * time_s)
+    ring = _ring(frames, large, rate, rng)
     gap_s = log_uniform(rng, 0.7, 5) if large else log_uniform(rng, 0.15, 2)
     gaps_s = gap_s * rng.normal(1, log_uniform(rng, 1e-3, 0.2), weighted(rng, {1: 2, 3: 2, 6: 3, 14: 3})).clip(0.2)
     first = rng.integers(frames // 2 + len(ring) // 2)  # the recording may start after the first stroke
@@ -39,6 +25,32 @@ def _strikes(frames: int, rate: int, rng: Rng) -> np.ndarray:
     strokes, at = np.zeros(frames + len(ring) // 2), first + ((np.cumsum(gaps_s) - gaps_s[0]) * rate).astype(int)
     strokes[at[at < len(strokes)]] = gain(rng.normal(0, 2, np.sum(at < len(strokes))))
     return signal.fftconvolve(strokes, ring)[len(ring) // 2 :][:frames]
+
+
+def lone_bell(rate: int, rng: Rng) -> np.ndarray:
+    """One stroke, in a recording that was cut to hold just that."""
+    ring = _ring(int(log_uniform(rng, 3, 40) * rate), rng.random() < 0.8, rate, rng, longest_s=60)
+    return np.pad(ring, (int(log_uniform(rng, 1e-3, 0.5) * rate), 0))
+
+
+def _ring(most_frames: int, large: bool, rate: int, rng: Rng, longest_s: float = 30) -> np.ndarray:
+    """What follows a stroke. The low partials outlast the others, and beat."""
+    hz, ring_s = (
+        log_uniform(rng, *bounds) for bounds in (((320, 1800), (3, longest_s)) if large else ((700, 5000), (0.6, 6)))
+    )
+    ratios = np.array(BELL_RATIOS) if rng.random() < 0.6 else np.exp(rng.uniform(0, 2, rng.integers(2, 12)))
+    if rng.random() < 0.3:  # a large bell or a gong has dozens of high partials
+        ratios = np.append(ratios, np.exp(rng.uniform(1.5, 3.8, rng.integers(5, 30))) * ratios.min())
+    time_s = np.arange(min(most_frames, int(ring_s * rate))) / rate
+    ring = (
+        rng.standard_normal(len(time_s)) * np.exp(-time_s / log_uniform(rng, 0.003, 0.05)) * log_uniform(rng, 0.03, 1)
+    )
+    for ratio in ratios / ratios.min() * rng.normal(1, 0.015, len(ratios)):
+        if (partial_hz := hz * ratio / 2**large) < 0.48 * rate:
+            beat = 1 + rng.random() ** 2 * np.cos(2 * np.pi * (log_uniform(rng, 0.1, 5) * time_s + rng.random()))
+            decay = 1e-3 ** (time_s / ring_s * ratio ** rng.uniform(0, 1.8))
+            ring += gain(rng.normal(0, 8)) * beat * decay * np.sin(2 * np.pi * partial_hz * time_s)
+    return ring
 
 
 def _beeps(frames: int, rate: int, rng: Rng) -> np.ndarray:

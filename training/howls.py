@@ -107,6 +107,9 @@ def _wild_tone(hz: float, envelope: np.ndarray, rate: int, rng: Rng) -> np.ndarr
         )
     if rng.random() < 0.3:  # the loop flutters between neighbouring modes
         bend += log_uniform(rng, 1e-3, 0.015) * wander(rng, length, rate, log_uniform(rng, 4, 30))
+    if rng.random() < 0.15:  # it pulses once for each time round the loop
+        pulse = np.sin(oscillate(log_uniform(rng, 6, 30) * (1 + 0.1 * wander(rng, length, rate, 2)), rate, rng))
+        bend, envelope = bend + log_uniform(rng, 5e-4, 0.015) * pulse, envelope * (1 + rng.uniform(0, 0.8) * pulse)
     phase = oscillate(np.clip(hz * (1 + bend), 35, 0.497 * rate), rate, rng)
     roughness, skirt_hz = log_uniform(rng, 0.002, 0.5), log_uniform(rng, 5, 120)
     in_phase, quadrature = (roughness * wander(rng, length, rate, skirt_hz * rng.uniform(0.3, 1)) for _ in range(2))

@@ -9,11 +9,15 @@ from howlkill.detection.blocks import Block, Scanned
 from howlkill.detection.overview import in_steps
 from howlkill.detection.scan import band_power, scan_transform
 from howlkill.dsp.ridge import power_of
+from howlkill.dsp.stft import fast_size
 from training.scenes import Scene
 
 FEEDBACK, PROGRAMME, UNCLEAR = 1, 0, -1
 RINGING_GAIN_DB = -4.0  # with more to spare than this, a PA is neither clearly at fault nor clearly sound
 RINGING_SHARE = 0.025
+STABLE = ("ringing", "resonant")
+MODE_REACH_HZ = 1.5
+MODE_GAIN, NO_MODE_GAIN = 4.0, 1.5  # in power, against the same PA at a safe gain
 TALKS = {"speech": 1, "mixed": UNCLEAR, "everyday": UNCLEAR, "tones": UNCLEAR}
 
 
@@ -43,7 +47,7 @@ class Truth:
 
     @property
     def may_ring(self) -> bool:
-        return self.scene.kind == "ringing" and self.scene.top_gain_db > RINGING_GAIN_DB
+        return self.scene.kind in STABLE and self.scene.top_gain_db > RINGING_GAIN_DB
 
 
 def label_map(truth: Truth, block: Block) -> tuple[np.ndarray, np.ndarray]:
@@ -92,12 +96,27 @@ def label_tracks(truth: Truth, scanned: Scanned) -> tuple[np.ndarray, np.ndarray
 def label_surge(truth: Truth, candidate: np.ndarray) -> int:
     """A stable loop is for the stage that undoes ringing, and no surge."""
     share = truth.share(truth.frames_of(candidate))
-    if truth.scene.kind == "ringing":
-        return PROGRAMME if truth.scene.top_gain_db < -0.5 else UNCLEAR
+    if truth.scene.kind in STABLE:
+        return PROGRAMME if truth.scene.top_gain_db < -0.5 and truth.scene.kind == "ringing" else UNCLEAR
     return FEEDBACK if share > (0.15 if truth.scene.kind == "echo" else 0.4) else PROGRAMME if share < 0.05 else UNCLEAR
 
 
 def label_ringing(truth: Truth, candidate: np.ndarray) -> int:
-    if truth.scene.kind != "ringing":
+    if truth.scene.kind not in STABLE:
         return UNCLEAR if truth.scene.kind in ("echo", "runaway") and truth.scene.top_gain_db < 0.5 else PROGRAMME
     return FEEDBACK if truth.may_ring and truth.share(truth.frames_of(candidate)) > RINGING_SHARE else UNCLEAR
+
+
+def label_modes(truth: Truth, modes: np.ndarray) -> np.ndarray:
+    """Of the peaks of one stretch. Those that a howl made are `UNCLEAR`."""
+    scene = truth.scene
+    if not truth.feedback.size:
+        return np.full(len(modes), PROGRAMME)
+    span = slice(*(round(modes[edge][0] * scene.rate) for edge in ("start_s", "end_s")))
+    size = fast_size(span.stop - span.start)
+    power = np.abs(np.fft.rfft([x[0, span] for x in (scene.mixture, scene.reference)], size, norm="ortho")) ** 2
+    reach = round(MODE_REACH_HZ * size / scene.rate)
+    bins = np.rint(modes["frequency_hz"] * size / scene.rate).astype(int)[:, None] + np.arange(-reach, reach + 1)
+    heard, safe = power[:, bins.clip(0, size // 2)].sum(axis=2)
+    is_mode = (heard > MODE_GAIN * safe) & truth.may_ring
+    return np.select([is_mode, heard < NO_MODE_GAIN * safe], [FEEDBACK, PROGRAMME], UNCLEAR)

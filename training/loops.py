@@ -7,7 +7,7 @@ import numba
 import numpy as np
 from scipy import fft, signal
 
-from howlkill.lab.simulate import at_edge_of_instability, circulate
+from howlkill.lab.acoustics import at_edge_of_instability, circulate
 from training.draw import Rng, gain, log_uniform, rms, wander, weighted
 
 Rooms = Callable[[], np.ndarray]
@@ -44,12 +44,17 @@ def draw_frequency_hz(rng: Rng, rate: int) -> float:
     return log_uniform(rng, *weighted(rng, ranges))
 
 
-def draw_path(kind: str, rate: int, rooms: Rooms, rng: Rng) -> tuple[np.ndarray, int]:
-    """The response once round a loop that is at the edge of instability, and how many samples of it are delay."""
+def draw_path(kind: str, rate: int, rooms: Rooms, rng: Rng, *, bare: bool = False) -> tuple[np.ndarray, int]:
+    """The response once round a loop that is at the edge of instability, and how many samples of it are delay.
+
+    A `bare` loop is a room and a delay, with a loudspeaker that colours nothing.
+    """
     delay = max(4, round(rate * log_uniform(rng, *weighted(rng, DELAYS_S[kind]))))
     length_s = log_uniform(rng, *weighted(rng, {(0.25, 0.9): 8, (0.02, 0.25): 1.5, (0.001, 0.02): 1}))
     path = rooms()[: int(length_s * rate)].astype(float)
     path *= signal.windows.tukey(2 * len(path), 0.5)[len(path) :]
+    if bare:
+        return np.pad(at_edge_of_instability(path, delay), (delay, 0)), delay
     if rng.random() < (
         0.8 if kind in ("chirp", "echo", "suppressed", "resonant") else 0.35
     ):  # the microphone is close to the loudspeaker
@@ -81,14 +86,16 @@ def through_stable_loop(programme: np.ndarray, path: np.ndarray, gain_db: float,
     return signal.oaconvolve(programme, response[: len(programme)].astype(np.float32))[: len(programme)]
 
 
-def loop_scene(kind: str, programme: np.ndarray, rate: int, rooms: Rooms, rng: Rng) -> Heard:
+def loop_scene(kind: str, programme: np.ndarray, rate: int, rooms: Rooms, rng: Rng, *, bare: bool = False) -> Heard:
     frames = len(programme)
-    path, delay = draw_path(kind, rate, rooms, rng)
+    path, delay = draw_path(kind, rate, rooms, rng, bare=bare)
     safe_db = -60.0 if kind == "echo" and rng.random() < 0.8 else rng.uniform(-16, -9)
     hiss = rng.standard_normal(frames, np.float32) * np.float32(rms(programme) * gain(rng.uniform(-65, -32)))
     source = programme + hiss
     reference = through_stable_loop(source, path, safe_db, rate) if safe_db > -60 else source
     gain_db = _gain_curve_db(kind, frames / rate, safe_db, rng)
+    if bare and kind != "ringing":
+        gain_db[:] = rng.uniform(-1, 4) if rng.random() < 0.5 else log_uniform(rng, 1, 15)
     headroom = (1, 20) if kind == "ringing" else weighted(rng, {(0.4, 5): 7, (0.1, 0.4): 1, (5, 30): 1})
     headroom = (0.05, 1) if kind == "suppressed" else headroom
     ceiling = float(np.abs(reference).max()) * log_uniform(rng, *headroom)

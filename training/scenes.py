@@ -14,7 +14,7 @@ from training import howls, instruments, loops
 from training.clips import Clip, excerpt
 from training.draw import Rng, gain, log_uniform, rms, wander, weighted
 from training.equipment import as_mp3, automatic_gain, coloured, in_room, with_effect
-from training.everyday import everyday_sound
+from training.everyday import everyday_sound, lone_bell
 
 RATES = {8000: 1, 16000: 10, 22050: 5, 32000: 1, 44100: 1.6, 48000: 1}
 LOOPS = {"howl": 24, "chirp": 9, "runaway": 6, "ringing": 17, "echo": 13, "suppressed": 0, "resonant": 0}
@@ -30,6 +30,7 @@ KINDS = {  # for each family of scenes with feedback. The later ones give more o
     "subtle": {"suppressed": 16, "echo": 24, "whistle": 18, "howl": 22, "chirp": 8, "wild": 12},
     "phrases": {"resonant": 50, "howl": 22, "suppressed": 8, "wild": 10, "swell": 10},
     "lone feedback": {"wild": 62, "howl": 18, "runaway": 20},
+    "bare": {"echo": 45, "runaway": 30, "ringing": 15, "suppressed": 10},
 }
 PROGRAMMES = {  # for each family of scenes
     "clean": {"speech": 19, "music": 48, "notes": 8, "ambience": 7, "sampled": 13, "synthetic": 5},
@@ -40,17 +41,23 @@ PROGRAMMES = {  # for each family of scenes
     "phrases": {"speech": 85, "music": 15},
     "lone feedback": {"ambience": 1},
     "lone sounds": {"notes": 30, "ambience": 30, "sampled": 10, "synthetic": 12, "music": 10, "speech": 8},
+    "bare": {"speech": 85, "music": 15},
+    "long music": {"music": 1},
+    "lone bells": {"ambience": 1},
+    "signals": {"speech": 80, "music": 12, "ambience": 8},
 }
 DURATIONS_S = {
     "clean": {(0.8, 6): 2, (6, 20): 4.5, (20, 50): 3.5},
     "ringing": {(5, 15): 2.5, (15, 50): 7.5},
+    "bare": {(3, 15): 1},
+    "long music": {(30, 50): 1},
     "recurring": {(10, 45): 1},
     "runaway": {(2, 20): 8, (20, 45): 1},
     "feedback": {(2, 7): 1, (7, 20): 7.5, (20, 50): 1.5},
 }
 DUCKING_RATE = 50
 HELD_OUT_ONE_IN = 7
-_AUDIO = ("mixture", "reference")
+FULL_SCALE = 32768  # scenes are rounded to 16 bits, as most recordings are
 
 
 @dataclass(frozen=True)
@@ -84,22 +91,6 @@ class Scene:
         """A number that no other scene has, for seeds and for telling rows apart."""
         return zlib.crc32(self.mixture[0, ::97].tobytes()) << 20 | self.mixture.shape[1] % (1 << 20)
 
-    def save(self, path: Path) -> None:
-        audio = {name: np.rint(getattr(self, name) * 32767).clip(-32767, 32767).astype(np.int16) for name in _AUDIO}
-        np.savez(path, **vars(self) | audio)
-
-    @staticmethod
-    def peek(path: Path) -> tuple[str, bool]:
-        """A stored scene's kind, and whether its recorder had automatic gain, without reading its audio."""
-        with np.load(path) as stored:
-            return stored["kind"].item(), bool(stored["ducking_db"].size)
-
-    @classmethod
-    def load(cls, path: Path) -> "Scene":
-        with np.load(path) as stored:
-            fields = {name: value.item() if not (value := stored[name]).ndim else value for name in stored}
-        return cls(**fields | {name: fields[name] * np.float32(1 / 32768) for name in _AUDIO})
-
 
 def as_recorded(clip: Clip) -> Scene:
     """A whole clip with nothing done to it."""
@@ -114,8 +105,9 @@ def make_scene(index: int, family: str, clips: list[Clip], room_paths: list[Path
     lone = family.startswith("lone")
     alone = rng.random() < {"howl": 0.08, "runaway": 0.2, "wild": 0.2, "recurring": 0.25}.get(kind, 0) or lone
     durations_s = {(0.8, 4): 6, (4, 12): 3} if alone and kind != "recurring" else DURATIONS_S.get(kind)
+    durations_s = DURATIONS_S[family] if family in ("bare", "long music") else durations_s
     duration_s = log_uniform(rng, *weighted(rng, durations_s or DURATIONS_S["feedback"]))
-    alone &= kind != "clean" and family != "phrases"
+    alone &= kind != "clean" and family not in ("phrases", "bare")
     own_rooms = [path for place, path in enumerate(room_paths) if (place % HELD_OUT_ONE_IN == 0) == held_out]
 
     def room() -> np.ndarray:
@@ -137,7 +129,9 @@ def make_scene(index: int, family: str, clips: list[Clip], room_paths: list[Path
         programme_kind = "mixed" if programme_kind == "speech" != other_kind else programme_kind
     if family == "clean" and len(programme) > rate and rng.random() < 0.16:
         programme = with_effect(programme, rate, rng)
-    if rng.random() < (0.4 if kind == "clean" and programme_kind in ("speech", "synthetic") else 0.2):
+    if rng.random() < (
+        0.4 if family == "bare" or (kind == "clean" and programme_kind in ("speech", "synthetic")) else 0.2
+    ):
         programme = in_room(programme, room())
     elif rng.random() < 0.3:  # close to the microphone, the room is faint
         wet = in_room(programme, room())
@@ -150,14 +144,19 @@ def make_scene(index: int, family: str, clips: list[Clip], room_paths: list[Path
     elif family == "lone sounds" and rng.random() < 0.35:  # a bell, a beeper or a cry, with nothing else
         frames = round(log_uniform(rng, 1.5, 30) * rate)
         programme, programme_kind = everyday_sound(frames, rate, rng) + 1e-6 * rng.standard_normal(frames), "everyday"
+    elif family == "lone bells":
+        programme, programme_kind = lone_bell(rate, rng), "everyday"
     programme = coloured(programme, rate, rng)
-    if family != "everyday" and rng.random() < (0.07 if kind == "clean" else 0.01):
+    signal_share = {"signals": 1, "everyday": 0, "long music": 0}.get(family, 0.07 if kind == "clean" else 0.01)
+    if signal_share and rng.random() < signal_share:
         programme, programme_kind = instruments.with_signal_tones(programme, rate, rng), "tones"
     if alone:
         programme_kind = "none"
 
     if kind in LOOPS:
-        heard = loops.loop_scene(kind, _knock(len(programme), rate, rng) if alone else programme, rate, room, rng)
+        heard = loops.loop_scene(
+            kind, _knock(len(programme), rate, rng) if alone else programme, rate, room, rng, bare=family == "bare"
+        )
         if kind == "suppressed" and rng.random() < 0.5:  # a second mode takes its turn
             second = loops.loop_scene(kind, programme, rate, room, rng)
             heard = replace(heard, mixture=heard.mixture + second.mixture - second.reference)
@@ -168,11 +167,15 @@ def make_scene(index: int, family: str, clips: list[Clip], room_paths: list[Path
         heard = loops.Heard(programme + howl, programme, 0.0, -np.inf, np.inf)
     else:
         if rng.random() < (0.35 if programme_kind == "speech" else 0.08):  # a PA with gain to spare
-            path, _ = loops.draw_path("ringing", rate, room, rng)
+            path, _ = loops.draw_path("ringing", rate, room, rng, bare=rng.random() < 0.15)
             programme = loops.through_stable_loop(programme, path, rng.uniform(-16, -7.5), rate)
         heard = loops.Heard(programme, programme, 0.0, -np.inf, np.inf)
     mixture, reference, ducking_db = _recorded(heard, kind, rate, room, rng)
+    if lone and rng.random() < 0.3:  # an editor's cut or a codec's delay leaves a moment of silence
+        lead = ((0, 0), (rng.integers(rate // 8), 0))
+        mixture, reference, ducking_db = np.pad(mixture, lead), np.pad(reference, lead), np.zeros(0)
     reference = reference[:0, :0] if kind == "clean" else reference
+    mixture, reference = ((np.rint(x * FULL_SCALE) / FULL_SCALE).astype(np.float32) for x in (mixture, reference))
     return Scene(kind, programme_kind, held_out, rate, mixture, reference, ducking_db, heard.delay_s, heard.top_gain_db)
 
 

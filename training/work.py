@@ -1,6 +1,7 @@
-"""The scenes on disk, and running something over all of them on every core."""
+"""Running something over many scenes on every core. A scene is made when it is wanted, and is never stored."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -10,18 +11,30 @@ from joblib import Parallel, delayed
 from howlkill.runtime.blas import one_blas_thread
 from howlkill.runtime.process import keep_freed_memory
 from training.clips import Clip
-from training.scenes import HELD_OUT_ONE_IN, Scene, as_recorded
+from training.scenes import HELD_OUT_ONE_IN, Scene, as_recorded, make_scene
 
 Result = TypeVar("Result")
-Item = Path | Clip
-"""A stored scene, or a clip to be taken as it was recorded."""
 
-BATCH = 25
+BATCH = 100
 CORES = -1  # all
 
 
-def is_held_out(item: Item) -> bool:
-    return item.held_out if isinstance(item, Clip) else int(item.stem) % HELD_OUT_ONE_IN == 0
+@dataclass(frozen=True)
+class Recipe:
+    """All that a scene follows from."""
+
+    index: int
+    family: str
+    clips: list[Clip]
+    rooms: list[Path]
+
+    @property
+    def held_out(self) -> bool:
+        return self.index % HELD_OUT_ONE_IN == 0
+
+
+Item = Recipe | Clip
+"""A scene to be simulated, or a clip to be taken as it was recorded."""
 
 
 def on_every_core(work: Callable[..., Result], jobs: Sequence) -> list[Result]:
@@ -42,4 +55,6 @@ def _in_turn(work: Callable[..., Result], jobs: Sequence) -> list[Result]:
 
 
 def _on_scene(work: Callable[[Scene], Result], item: Item) -> Result:
-    return work(as_recorded(item) if isinstance(item, Clip) else Scene.load(item))
+    return work(
+        as_recorded(item) if isinstance(item, Clip) else make_scene(item.index, item.family, item.clips, item.rooms)
+    )

@@ -1,6 +1,7 @@
 """Cutting a recording into blocks that are scanned one at a time."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -10,6 +11,7 @@ from howlkill.audio.source import Source
 from howlkill.detection.overview import Overview, overview
 from howlkill.detection.scan import Balance, Scan, scan, scan_transform
 from howlkill.detection.tracks import Tracks, link
+from howlkill.models.network import logistic
 
 BLOCK_FRAMES = 720  # about 45 s: enough of the programme to tell a stranger from a note
 MARGIN_FRAMES = 32
@@ -55,6 +57,17 @@ class Scanned:
     overview: Overview
     tracks: Tracks
     own: np.ndarray
+
+    @cached_property
+    def feedback_power(self) -> np.ndarray:
+        """The part of each of the overview's (steps, bands) cells that it gives to feedback."""
+        return logistic(self.overview.feedback) * self.overview.power
+
+    @cached_property
+    def feedback_share(self) -> np.ndarray:
+        """Of each step, by power or by amplitude: a loop in the treble is heard well above a bass with more power."""
+        chance = logistic(self.overview.feedback)
+        return np.max([np.average(chance, 1, self.overview.power**exponent) for exponent in (1, 0.5)], axis=0)
 
 
 def plan_blocks(source: Source) -> list[Block]:

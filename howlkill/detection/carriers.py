@@ -9,6 +9,9 @@ from howlkill.events import Event
 MOST_FRAMES = 24
 STANDS_OUT = 10 ** (9 / 10)
 COHERENT = 0.6
+USUALLY, SOMETIMES = 0.75, 0.3  # of the time that a tone must stand out in a channel: on its own, and if in step
+MOST_WEIGHT = 0.3  # of one frame. With more, there are too few to tell coherence from chance
+UNCLEAR_WEIGHT = 1e-3
 
 
 def carrying_channels(source: Source, event: Event) -> tuple[int, ...]:
@@ -30,13 +33,13 @@ def carrying_channels(source: Source, event: Event) -> tuple[int, ...]:
     clearest = np.log(contrast.max(axis=2)).mean(axis=1).argmax()
     column = power[clearest][:, inner].argmax(axis=1)
     tone, contrast = spectra[:, frame, inner[column]], contrast[:, frame, column]
-    weights = np.abs(tone[clearest]) * (contrast[clearest] > STANDS_OUT) + 1e-3 * np.abs(tone[clearest]) + 1e-12
+    weights = np.abs(tone[clearest]) * ((contrast[clearest] > STANDS_OUT) + UNCLEAR_WEIGHT) + 1e-12
     weights /= weights.sum()
-    if weights.max() > 0.3:  # too few frames to tell coherence from chance
+    if weights.max() > MOST_WEIGHT:
         weights = np.sqrt(weights) / np.sqrt(weights).sum()
     turn = tone * tone[clearest].conj()
     in_step = np.abs(turn / (np.abs(turn) + 1e-30) @ weights) ** 2 > COHERENT
     stands_out = (contrast > STANDS_OUT) @ weights
-    carries = (stands_out > 0.75) | in_step & (stands_out > 0.3)
+    carries = (stands_out > USUALLY) | in_step & (stands_out > SOMETIMES)
     carries[clearest] = True
     return tuple(np.flatnonzero(carries).tolist())

@@ -1,69 +1,91 @@
-"""A second look at each candidate beside the others in the recording.
+"""A last look at each tone beside all else in the recording.
 
-Feedback comes back at the same frequencies and brings other modes with it. Lookalikes at many pitches and
-different times are an instrument.
+Feedback comes back at the same frequencies, brings other modes with it, and sits on the peaks of a ringing PA.
+Lookalikes at many pitches are an instrument, those that start together a bell, and those that repeat exactly a beeper.
 """
 
 import numpy as np
 
-from howlkill.detection.candidates import gap_s, in_order, same_pitch, touching_pitch
-from howlkill.detection.features import Features
+from howlkill.detection.candidates import (
+    LEAST_LOG_ODDS,
+    Evidence,
+    Features,
+    gap_s,
+    in_order,
+    same_pitch,
+    touching_pitch,
+)
 from howlkill.models.network import logistic
 from howlkill.models.trees import load_trees
 
-LEAST_LOG_ODDS = -6.0  # below this no context makes a candidate a suspect
 NEIGHBOURHOOD_S = 45.0
+ADJOINING_S, MEANWHILE_S, TOGETHER_S = 1.0, 0.3, 0.15
+CLOSE_RATIO = 1.22
+SUREST_LOG_ODDS = 12.0
 BATCH = 128
 
 
-def judge_in_context(candidates: np.ndarray) -> np.ndarray:
-    """The plausible candidates in order of time, with calibrated log odds."""
-    candidates = plausible(candidates)
-    if len(candidates):
-        features = relations(candidates)
-        candidates["log_odds"] = features["odds"] + load_trees("context")(features)
-    return candidates
+def judge_in_context(evidence: Evidence) -> Evidence:
+    """With only the plausible tones, in order of time, and their final log odds."""
+    tones = in_order(evidence.tones[(evidence.tones["log_odds"] > LEAST_LOG_ODDS) | evidence.tones["steady"]])
+    if len(tones):
+        features = relations(evidence._replace(tones=tones))
+        tones["log_odds"] = features["odds"] + load_trees("context")(features)
+    return evidence._replace(tones=tones)
 
 
-def plausible(candidates: np.ndarray) -> np.ndarray:
-    return in_order(candidates[(candidates["log_odds"] > LEAST_LOG_ODDS) | candidates["steady"]])
-
-
-def relations(candidates: np.ndarray) -> Features:
-    """Features of candidates that are in order of time."""
-    batches = [
-        _relate(candidates, np.arange(len(candidates))[at : at + BATCH]) for at in range(0, len(candidates), BATCH)
-    ]
+def relations(evidence: Evidence) -> Features:
+    """Features of tones that are in order of time."""
+    rows = np.arange(len(evidence.tones))
+    batches = [_relate(evidence, rows[first : first + BATCH]) for first in range(0, len(rows), BATCH)]
     return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
 
 
-def _relate(candidates: np.ndarray, rows: np.ndarray) -> Features:
-    own = candidates[rows]
+def _relate(evidence: Evidence, rows: np.ndarray) -> Features:
+    """The limits and offsets only keep each feature in the range that the model learned from."""
+    tones, own = evidence.tones, evidence.tones[rows]
     from_s, to_s = own["start_s"][0] - NEIGHBOURHOOD_S, own["end_s"].max() + NEIGHBOURHOOD_S
-    columns = np.flatnonzero(
-        (candidates["end_s"] > from_s) & (candidates["start_s"] < to_s) | (candidates["log_odds"] > 0)
-    )
-    one, other = own[:, None], candidates[columns]
+    columns = np.flatnonzero((tones["end_s"] > from_s) & (tones["start_s"] < to_s) | (tones["log_odds"] > 0))
+    one, other = own[:, None], tones[columns]
     apart_s, distinct = gap_s(one, other), rows[:, None] != columns
     touching, near = touching_pitch(one, other), apart_s < NEIGHBOURHOOD_S
+    interval = np.abs(np.log(other["frequency_hz"] / one["frequency_hz"]))
     groups = {
         "recurring": same_pitch(one, other) & distinct & (near | (other["log_odds"] > 0)),
-        "adjoining": touching & distinct & (apart_s < 1),
-        "meanwhile": ~touching & (apart_s < 0.3),
-        "close_mode": ~touching & (apart_s < 1) & (np.abs(np.log(other["frequency_hz"] / one["frequency_hz"])) < 0.2),
-        "elsewhere": ~touching & near & (apart_s >= 0.3),
+        "adjoining": touching & distinct & (apart_s < ADJOINING_S),
+        "meanwhile": ~touching & (apart_s < MEANWHILE_S),
+        "starting": ~touching & (np.abs(other["start_s"] - one["start_s"]) < TOGETHER_S),
+        "close_mode": ~touching & (apart_s < ADJOINING_S) & (interval < np.log(CLOSE_RATIO)),
+        "elsewhere": ~touching & near & (apart_s >= MEANWHILE_S),
     }
     features = {
-        "odds": own["log_odds"].clip(max=12),
-        "length": np.log(own["end_s"] - own["start_s"] + 0.1),
+        "odds": own["log_odds"].clip(max=SUREST_LOG_ODDS),
+        "length": _log_length(own),
         "pitch": np.log(own["frequency_hz"]),
         "prominence": own["prominence_db"],
         "speech": own["speech"],
     }
     for name, group in groups.items():
-        log_odds = np.where(group, other["log_odds"].clip(max=12), LEAST_LOG_ODDS)
+        log_odds = np.where(group, other["log_odds"].clip(max=SUREST_LOG_ODDS), LEAST_LOG_ODDS)
+        loudest = other[np.where(group, other["energy_db"], -np.inf).argmax(axis=1)]
         features[f"{name}_odds"] = log_odds.max(axis=1)
         features[f"{name}_count"] = np.log1p((group * logistic(log_odds + 2)).sum(axis=1).clip(max=8))
-        louder_db = other["top_db"][log_odds.argmax(axis=1)] - own["top_db"]
-        features[f"{name}_louder"] = louder_db.clip(-30, 30) * group.any(axis=1)
+        features[f"{name}_doubts"] = np.log1p((group * logistic(-log_odds)).sum(axis=1).clip(max=8))
+        features[f"{name}_louder"] = (loudest["top_db"] - own["top_db"]).clip(-30, 30) * group.any(axis=1)
+        features[f"{name}_loudest_odds"] = np.where(group.any(axis=1), loudest["log_odds"], 0)
+    unlike = np.abs(_log_length(other) - _log_length(one)) + np.abs(other["top_db"] - one["top_db"]) / 10
+    features["twin"] = np.where(groups["recurring"], unlike, 2).min(axis=1)
+
+    surges, ringing, modes = evidence.surges, evidence.ringing, evidence.modes
+    in_surge = (gap_s(one, surges) < 0) & touching_pitch(one, surges)
+    for name, others, group in (
+        ("surge", surges, in_surge),
+        ("ringing", ringing, gap_s(one, ringing) < 0),
+        ("mode", modes, same_pitch(one, modes) & ((gap_s(one, modes) < 0) | (modes["log_odds"] > 0))),
+    ):
+        features[f"{name}_odds"] = np.where(group, others["log_odds"], LEAST_LOG_ODDS).max(1, initial=LEAST_LOG_ODDS)
     return features
+
+
+def _log_length(tones: np.ndarray) -> np.ndarray:
+    return np.log(tones["end_s"] - tones["start_s"] + 0.1)

@@ -1,14 +1,18 @@
-"""What a track is like in itself. Levels are relative, so that a recording's gain does not matter."""
+"""What a track is like in itself. Levels are relative, so that a recording's gain does not matter.
+
+The unnamed numbers define a feature's range or scale for the trained models. Changing one means training them again.
+"""
 
 import numpy as np
 
 from howlkill.detection.blocks import Scanned
+from howlkill.detection.candidates import Features
 from howlkill.detection.overview import FRAMES_PER_STEP, band_of
 from howlkill.detection.scan import Scan
 from howlkill.detection.tracks import Tracks
 
-Features = dict[str, np.ndarray]
-
+AMPLITUDE_NEPERS_PER_DB = 0.115
+MAINS_HZ, MAINS_HARMONICS = (50, 60), 14
 SIGNAL_TONES_HZ = np.array([100, 350, 400, 425, 440, 450, 480, 620, 697, 770, 852, 941, 997, 1000, 1209, 1336, 1477])
 
 
@@ -53,7 +57,7 @@ def envelope(tracks: Tracks) -> Features:
     """How the level moves: feedback grows in a straight line in dB, levels off, and dies with the room."""
     peaks, below_db = tracks.peaks, tracks.below_top_db
     step_db = tracks.step(peaks.level_db) / tracks.step(peaks.frame)
-    summit = tracks.least(np.where(below_db == 0, peaks.frame, 1 << 30))
+    summit = tracks.first_frame(below_db == 0)
     features = {
         "summit_place": (summit - tracks.start) / (tracks.end - tracks.start),
         "level_spread": log_size(tracks.deviation(peaks.level_db), 1e-2),
@@ -67,8 +71,8 @@ def envelope(tracks: Tracks) -> Features:
     reached, left = {}, {}
     for depth_db in (0.2, 1, 3, 10, 25):
         near_top = below_db <= depth_db
-        reached[depth_db] = tracks.least(np.where(near_top, peaks.frame, 1 << 30))
-        left[depth_db] = tracks.most(np.where(near_top, peaks.frame, 0))
+        reached[depth_db] = tracks.first_frame(near_top)
+        left[depth_db] = tracks.last_frame(near_top)
         features[f"time_within_{depth_db}"] = np.log(tracks.total(near_top))
     for deep, shallow in ((3, 1), (10, 3), (25, 10)):
         features[f"rise_time_{deep}"] = np.log1p(reached[shallow] - reached[deep])
@@ -99,7 +103,9 @@ def intonation(scan: Scan, tracks: Tracks) -> Features:
         "loud_jitter": tracks.total(log_size(step, 1e-4) * loud) / tracks.total(loud),
         "bend": tracks.mean(log_size(bend, 1e-4)),
         # Interference alone would shake the pitch in proportion to the noise around the peak.
-        "bend_over_noise": tracks.mean(log_size(bend, 1e-4) + 0.115 * np.minimum(peaks.prominence_db, 60)),
+        "bend_over_noise": tracks.mean(
+            log_size(bend, 1e-4) + AMPLITUDE_NEPERS_PER_DB * np.minimum(peaks.prominence_db, 60)
+        ),
         "pitch_turns": tracks.mean(tracks.step(np.sign(step)) != 0),
         "glide": np.arcsinh(100 * tracks.mean(step)),
         "sag": np.arcsinh(10 * tracks.mean(offset * level_offset_db)),
@@ -107,8 +113,7 @@ def intonation(scan: Scan, tracks: Tracks) -> Features:
     }
     for bins in (0.003, 0.02, 0.1):
         features[f"steady_within_{bins}"] = tracks.mean(np.abs(step) < bins)
-    for mains_hz in (50, 60):
-        features[f"from_mains_{mains_hz}"] = log_size(hz - mains_hz * np.round(hz / mains_hz).clip(1, 14), 0.02).clip(
-            max=3
-        )
+    for mains_hz in MAINS_HZ:
+        hum_hz = mains_hz * np.round(hz / mains_hz).clip(1, MAINS_HARMONICS)
+        features[f"from_mains_{mains_hz}"] = log_size(hz - hum_hz, 0.02).clip(max=3)
     return features

@@ -6,14 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from howlkill.audio.source import Source
-from howlkill.detection.blocks import Block, plan_blocks
+from howlkill.detection.blocks import Block, Scanned, plan_blocks
+from howlkill.detection.candidates import Evidence
 from howlkill.detection.carriers import carrying_channels
 from howlkill.detection.context import judge_in_context
 from howlkill.detection.guided import Search
 from howlkill.detection.ringing import judge_ringing
 from howlkill.detection.surges import judge_surges
 from howlkill.detection.tones import judge_tones
-from howlkill.detection.verdict import Evidence, decide
+from howlkill.detection.verdict import EVENT_LOG_ODDS, decide
 from howlkill.events import Event, Findings
 from howlkill.progress import Progress, ignore_progress
 from howlkill.runtime.threads import map_in_order
@@ -31,7 +32,7 @@ def find_feedback(source: Source, settings: Settings, progress: Progress = ignor
 
     def examine(block: Block) -> tuple[Evidence, list[tuple[int, np.ndarray]]]:
         scanned = block.analyse()
-        return Evidence(judge_tones(scanned), judge_surges(scanned), judge_ringing(scanned)), search.look_in(scanned)
+        return judge_block(scanned), search.look_in(scanned)
 
     by_block, sought = [], []
     for evidence, tones in map_in_order(examine, blocks, settings.threads, job_mib=BLOCK_MIB):
@@ -57,12 +58,16 @@ def find_feedback(source: Source, settings: Settings, progress: Progress = ignor
     return Findings(finish(chosen, listed=settings.events is not None), (), tuple(unlisted))
 
 
+def judge_block(scanned: Scanned) -> Evidence:
+    tones = judge_tones(scanned)
+    ringing, modes = judge_ringing(scanned, tones)
+    surges = judge_surges(scanned, tones, is_ringing=bool((ringing["log_odds"] > EVENT_LOG_ODDS).any()))
+    return Evidence(tones, surges, ringing, modes)
+
+
 def pooled(by_block: list[Evidence]) -> Evidence:
-    """The blocks' evidence as one, with each tone judged again beside all the others."""
-    tones, surges, ringing = (
-        np.concatenate(parts) for parts in zip(*(vars(e).values() for e in by_block), strict=True)
-    )
-    return Evidence(judge_in_context(tones), surges, ringing)
+    """The blocks' evidence as one, with each tone judged again beside all else."""
+    return judge_in_context(Evidence(*map(np.concatenate, zip(*by_block, strict=True))))
 
 
 def _overlap(tone: Event, other: Event) -> bool:

@@ -14,11 +14,15 @@ from howlkill.detection.tones import MOST_PER_BLOCK, judge_tracks
 from howlkill.events import Event
 from howlkill.settings import Settings
 
-TOLERANCE = 0.06  # a semitone either way
+TOLERANCE, TOLERANCE_HZ = 0.06, 4.0  # a semitone either way, and a little more in the bass
 WIDE = 1.25  # a range whose ends are a major third apart or more is a band, and no pointer at one tone
 PLAUSIBLE_LOG_ODDS = -5.0
 PLAUSIBLE_RINGING_LOG_ODDS = -3.0
+ALIKE_LOG_ODDS = 3.0
 LASTING_S = 1.0
+# The user means a long, loud tone sooner than a likely one. In log odds, the worth of its log length and of a decibel:
+LENGTH_WORTH, DB_WORTH = 3.0, 0.15
+TRUSTED_LOG_ODDS = (-8, 4)
 
 Ranges = list[tuple[float, float]]
 
@@ -96,7 +100,7 @@ class Search:
             near = near[(near["end_s"] - near["start_s"] > LASTING_S) | (near["log_odds"] > PLAUSIBLE_LOG_ODDS)]
             if len(near):
                 best = _likeliest(near)
-                likely = near["log_odds"] > min(best["log_odds"] - 3, PLAUSIBLE_LOG_ODDS)
+                likely = near["log_odds"] > min(best["log_odds"] - ALIKE_LOG_ODDS, PLAUSIBLE_LOG_ODDS)
                 tones.append(near[touching_pitch(best, near) & likely])
             has_mode = ((ringing["modes_hz"] > place.low_hz) & (ringing["modes_hz"] < place.high_hz)).any(axis=1)
             for span in join_spans(ringing[has_mode & (ringing["log_odds"] > PLAUSIBLE_RINGING_LOG_ODDS)]):
@@ -109,7 +113,7 @@ class Search:
 
 
 def _around(hz: float) -> tuple[float, float]:
-    return max(0, hz / (1 + TOLERANCE) - 4), hz * (1 + TOLERANCE) + 4
+    return max(0, hz / (1 + TOLERANCE) - TOLERANCE_HZ), hz * (1 + TOLERANCE) + TOLERANCE_HZ
 
 
 def _as_range(event: Event) -> Event:
@@ -138,4 +142,8 @@ def _pin_down(event: Event, candidates: np.ndarray, top_hz: float) -> Event | No
 
 def _likeliest(candidates: np.ndarray) -> np.ndarray:
     length = np.log(np.maximum(candidates["end_s"] - candidates["start_s"], 0) + 0.05)
-    return candidates[np.argmax(candidates["log_odds"].clip(-8, 4) + 3 * length + 0.15 * candidates["top_db"])]
+    return candidates[
+        np.argmax(
+            candidates["log_odds"].clip(*TRUSTED_LOG_ODDS) + LENGTH_WORTH * length + DB_WORTH * candidates["top_db"]
+        )
+    ]

@@ -11,7 +11,7 @@ ONSET_S, TAIL_S = 0.4, 0.6  # a howl is there before it stands out, and after
 ECHO_ONSET_S = 0.6
 SAME_SPAN_GAP_S = 0.3
 SAME_MODE_HZ = 4.0
-HARMONIC_DB = 6.0
+HARMONIC_HZ, HARMONIC_DB = 2.0, 6.0  # a harmonic is this near a multiple, and this much fainter
 FAINT_DB = 22.0  # a tone this far below a howl is one of its side modes
 
 
@@ -77,7 +77,9 @@ def unexplained(tones: np.ndarray, howls: np.ndarray) -> np.ndarray:
         within = (tones["start_s"] > howl["start_s"] - ONSET_S) & (tones["end_s"] < howl["end_s"] + TAIL_S)
         within[within] = (tones["channels"][within] <= howl["channels"]).all(axis=1)
         number = np.round(tones["frequency_hz"] / howl["frequency_hz"])
-        harmonic = (number > 1) & (np.abs(tones["frequency_hz"] / np.maximum(number, 1) - howl["frequency_hz"]) < 2)
+        harmonic = (number > 1) & (
+            np.abs(tones["frequency_hz"] / np.maximum(number, 1) - howl["frequency_hz"]) < HARMONIC_HZ
+        )
         fainter_db = np.where(harmonic, HARMONIC_DB * ~tones["steady"], FAINT_DB)  # hum's harmonics may be as loud
         kept &= ~(within & (tones["top_db"] < howl["top_db"] - fainter_db))
     return tones[kept]

@@ -61,7 +61,7 @@ def overview(scan: Scan) -> Overview:
 
 
 def map_cues(scan: Scan) -> Floats:
-    """What the network is told, shaped (steps, bands, cues) and of about unit size."""
+    """What the network is told, shaped (steps, bands, cues) and brought to about unit size by the numbers here."""
     pairs_db = in_steps(scan.band_db)
     level_db, total_db = pairs_db.max(axis=1), in_steps(scan.total_db).max(axis=1)
     quiet_db, typical_db, loudest_db = np.percentile(level_db, [10, 50, 100], axis=0)
@@ -130,9 +130,8 @@ def _echo_cues(scan: Scan, steps: int) -> list[np.ndarray]:
     ripple -= ripple.mean(axis=2, keepdims=True)
     first, last = round(SHORTEST_S * rate), round(LONGEST_S * rate)
     cepstra = np.abs(np.fft.irfft((ripple * (envelope / loudest) ** 0.3).reshape(len(ripple), -1), size)[:, first:last])
-    cepstra *= np.linspace(
-        1, 2, last - first, dtype=np.float32
-    )  # the window weakens late repeats, and the noise with them
+    # The window weakens late repeats, and the noise with them.
+    cepstra *= np.linspace(1, 2, last - first, dtype=np.float32)
     lags = first + cepstra.argmax(axis=1)
     salience = cepstra.max(axis=1) / (cepstra.mean(axis=1) + np.float32(1e-9))
 

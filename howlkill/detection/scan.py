@@ -17,12 +17,15 @@ LOWEST_HZ = 35.0
 RIPPLE_TOP_HZ = 8000.0
 # Nothing is told apart this far below the loudest frame, so dither, an empty top octave and silence are all alike.
 RANGE_DB = 100.0
+BAND_FLOOR_DB, TOTAL_FLOOR_DB = 20.0, 25.0  # sums of many bins rest this far above that floor
 SILENT_POWER = 1e-36
 DC_BINS = 2  # the window spreads an offset this far
 SHARED_POWER = 0.25  # a channel has a peak if it is within 6 dB of the loudest there
 LOW_BAND_SIZE = 1024  # samples to a window, which makes a rate near 8 kHz
 KURTOSIS_SAMPLES = 1000  # of each frame
+NOISE_KURTOSIS = 3
 CHUNK_SAMPLES = 800_000  # in all channels. With fewer, threads wait for the interpreter; with more, for memory
+FEWEST_CHUNK_FRAMES = 8
 DB_PER_NEPER = np.float32(10 / np.log(10))  # without AVX-512, NumPy's log10 is much slower than its log
 BAND_EDGES_HZ = np.array([
     30, 90, 160, 250, 350, 470, 600, 760, 940, 1150, 1400, 1700, 2050,
@@ -122,7 +125,7 @@ def scan(source: Source, frames: range, balance: Balance) -> Scan:
     ripple_db = np.zeros((len(frames), min(bins, round(RIPPLE_TOP_HZ / bin_hz))), np.float32)
     total_db, kurtosis = np.empty((2, len(frames)), np.float32)
     low_band = np.empty((len(frames), LOW_BAND_SIZE // 2), np.float32)
-    chunk_frames, bands, found = max(8, CHUNK_SAMPLES // source.channels // stft.hop), [], []
+    chunk_frames, bands, found = max(FEWEST_CHUNK_FRAMES, CHUNK_SAMPLES // source.channels // stft.hop), [], []
     for row in range(0, len(frames), chunk_frames):
         chunk, rows = frames[row : row + chunk_frames], slice(row, row + chunk_frames)
         samples = _read(source, (chunk.start - 2) * stft.hop, chunk.stop * stft.hop, balance)  # a frame early
@@ -151,8 +154,10 @@ def scan(source: Source, frames: range, balance: Balance) -> Scan:
         floor_db=float(floor_db),
         level_db=level_db,
         ripple_db=ripple_db,
-        band_db=np.maximum(DB_PER_NEPER * np.log(np.concatenate(bands) + np.float32(SILENT_POWER)), floor_db + 20),
-        total_db=np.maximum(total_db, floor_db + 25),
+        band_db=np.maximum(
+            DB_PER_NEPER * np.log(np.concatenate(bands) + np.float32(SILENT_POWER)), floor_db + BAND_FLOOR_DB
+        ),
+        total_db=np.maximum(total_db, floor_db + TOTAL_FLOOR_DB),
         mean_db=level_db[::2].mean(axis=0),
         kurtosis=kurtosis,
         low_band=low_band.ravel(),
@@ -182,7 +187,7 @@ def _kurtosis(samples: Floats, hop: int, frames: int) -> Floats:
     squares = np.square(segments - segments.mean(axis=1, keepdims=True)) + np.float32(SILENT_POWER)
     mean = squares.mean(axis=1, keepdims=True)
     squares /= mean
-    return np.where(mean[:, 0] > 10 * SILENT_POWER, np.vecdot(squares, squares) / squares.shape[1], 3)
+    return np.where(mean[:, 0] > 10 * SILENT_POWER, np.vecdot(squares, squares) / squares.shape[1], NOISE_KURTOSIS)
 
 
 def _find_peaks(

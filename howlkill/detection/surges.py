@@ -3,70 +3,82 @@
 import numpy as np
 
 from howlkill.detection.blocks import Scanned
-from howlkill.detection.candidates import CHANNEL_SHARE, new_candidates
-from howlkill.detection.features import Features
-from howlkill.detection.overview import FRAMES_PER_STEP, in_steps
-from howlkill.detection.scan import BAND_EDGES_HZ
-from howlkill.dsp.delay import Repeat, find_repeat
-from howlkill.models.network import logistic
+from howlkill.detection.candidates import CHANNEL_SHARE, new_candidates, share_of_surges
+from howlkill.detection.overview import FRAMES_PER_STEP
+from howlkill.detection.scan import BAND_EDGES_HZ, DB_PER_NEPER
+from howlkill.detection.surge_features import Surge, describe_surges
+from howlkill.detection.witnesses import witnesses_of_surges
 from howlkill.models.trees import load_trees
 
-ONSET_SHARE, HELD_SHARE = (
-    0.33,
-    0.13,
-)  # of a step's power: feedback must reach the first, and lasts while over the second
+# Of a step's power, feedback must reach the first share, and lasts while over the second, or a part of its highest.
+ONSET_SHARE, HELD_SHARE, HELD_PART = 0.15, 0.13, 0.5
+PLAIN_SHARE, FEWEST_FAINT_STEPS = 0.33, 8  # a surge that is both faint and brief is not worth a look
 LONGEST_GAP_STEPS = 5
-MOST_PER_BLOCK = 12
+MOST_PER_BLOCK, MOST_WHILE_RINGING = 12, 3  # in a ringing PA every phrase is a surge
 BAND_SHARE = 0.02  # a band with this much of the strongest one's feedback belongs to the surge
-REPEAT_SEARCH_S = 10.0
-ECHO_SALIENCE = 7.0
-NO_REPEAT = Repeat(0.0, 0.0, 0.0)
+CERTAIN_LOG_ODDS, NO_ECHO_LOG_ODDS = 5.0, -1.0
+ALL_SHARE = 0.85
 
 
-def judge_surges(scanned: Scanned) -> np.ndarray:
-    candidates, features = find_surges(scanned)
-    if len(candidates):
-        candidates["log_odds"] = load_trees("surge")(features)
+def judge_surges(scanned: Scanned, tones: np.ndarray, *, is_ringing: bool) -> np.ndarray:
+    """One that is all certain tones, with no sign of an echo, needs no closer look."""
+    surges = find_surges(scanned, MOST_WHILE_RINGING if is_ringing else MOST_PER_BLOCK)
+    candidates = np.concatenate([new_candidates(0), *(surge.candidate for surge in surges)])
+    settled = share_of_surges(candidates, tones[tones["log_odds"] > CERTAIN_LOG_ODDS]).sum(axis=1) > ALL_SHARE
+    settled &= np.array([surge.echo_log_odds < NO_ECHO_LOG_ODDS for surge in surges], bool)
+    candidates["log_odds"] = CERTAIN_LOG_ODDS
+    if not settled.all():
+        others, features = describe_surges(scanned, [surges[index] for index in np.flatnonzero(~settled)])
+        features |= witnesses_of_surges(others, tones)
+        others["log_odds"] = load_trees("surge")(features)
+        others["delay_s"] = features["delay_s"] * (load_trees("echo")(features) > 0)
+        candidates[~settled] = others
     return candidates
 
 
-def find_surges(scanned: Scanned) -> tuple[np.ndarray, Features]:
-    """The stretches of a block that the overview gives to feedback, and the evidence for each."""
-    block, scan, overview = scanned.block, scanned.scan, scanned.overview
-    feedback = logistic(overview.feedback) * overview.power
-    core = [(edge - block.frames.start) // FRAMES_PER_STEP for edge in (block.core.start, block.core.stop)]
-    # By amplitude too, for a loop in the treble is heard well above a bass that has most of the power.
-    share = np.max([np.average(logistic(overview.feedback), 1, overview.power**n) for n in (1, 0.5)], axis=0)
-    spans = [span for span in _spans(share) if span.start < core[1] and span.stop > core[0]]
-    spans = sorted(spans, key=lambda span: -feedback[span].sum())[:MOST_PER_BLOCK]
-    candidates, rows = new_candidates(len(spans)), []
-    for candidate, span in zip(candidates, spans, strict=True):
-        frames = slice(span.start * FRAMES_PER_STEP, span.stop * FRAMES_PER_STEP)
-        start_s, end_s = (scan.start_s + frame * scan.frame_s for frame in (frames.start, frames.stop))
-        in_band = feedback[span].sum(axis=0)
-        bands = np.flatnonzero(in_band >= BAND_SHARE * in_band.max())
-        low, high = BAND_EDGES_HZ[[bands[0], bands[-1] + 1]].clip(max=block.source.rate / 2)
-        bins = slice(round(low / scan.bin_hz), max(round(high / scan.bin_hz), round(low / scan.bin_hz) + 1))
-        spectrum = (10 ** ((scan.level_db[frames, bins] - scan.band_db.max()) / 10)).sum(axis=0)
-        samples = block.loudest_channel(start_s, min(end_s, start_s + REPEAT_SEARCH_S))
-        repeat = find_repeat(samples, block.source.rate, low, high) or NO_REPEAT
-        rows.append(_evidence(scanned, feedback, share, span, spectrum, repeat))
-        candidate["start_s"], candidate["end_s"] = start_s, end_s
-        candidate["low_hz"], candidate["high_hz"] = low, high
-        candidate["frequency_hz"] = np.clip((bins.start + spectrum.argmax()) * scan.bin_hz, low, high)
-        candidate["energy_db"] = scan.band_db.max() + 10 * np.log10(FRAMES_PER_STEP * in_band.sum())
-        candidate["top_db"] = scan.total_db[frames].max()
-        candidate["channels"][block.source.chosen] = _loudest_channels(scanned, frames, bins)
-        candidate["speech"] = rows[-1]["speech"]
-        is_echo = rows[-1]["echo"] + 2 * np.log(repeat.salience / ECHO_SALIENCE + 0.01) > 0
-        candidate["delay_s"] = repeat.delay_s if is_echo else 0
-    return candidates, {name: np.array([row[name] for row in rows]) for name in (rows[0] if rows else ())}
+def find_surges(scanned: Scanned, most: int = MOST_PER_BLOCK) -> list[Surge]:
+    """The strongest stretches of a block that the overview gives to feedback."""
+    block, feedback = scanned.block, scanned.feedback_power
+    first, last = ((edge - block.frames.start) // FRAMES_PER_STEP for edge in (block.core.start, block.core.stop))
+    spans = [span for span in _spans(scanned.feedback_share) if span.start < last and span.stop > first]
+    return [_outlined(scanned, span) for span in sorted(spans, key=lambda span: -feedback[span].sum())[:most]]
+
+
+def _outlined(scanned: Scanned, steps: slice) -> Surge:
+    block, scan, feedback = scanned.block, scanned.scan, scanned.feedback_power[steps]
+    frames, in_band = slice(steps.start * FRAMES_PER_STEP, steps.stop * FRAMES_PER_STEP), feedback.sum(axis=0)
+    bands = np.flatnonzero(in_band >= BAND_SHARE * in_band.max())
+    low_hz, high_hz = BAND_EDGES_HZ[[bands[0], bands[-1] + 1]].clip(max=block.source.rate / 2)
+    low, high = (round(hz / scan.bin_hz) for hz in (low_hz, high_hz))
+    bins = slice(low, max(high, low + 1))
+    spectrum = np.exp((scan.level_db[frames, bins] - scan.band_db.max()) / DB_PER_NEPER).sum(axis=0)
+    candidate = new_candidates(1)
+    candidate["start_s"], candidate["end_s"] = (scan.start_s + n * scan.frame_s for n in (frames.start, frames.stop))
+    candidate["low_hz"], candidate["high_hz"] = low_hz, high_hz
+    candidate["frequency_hz"] = np.clip((low + spectrum.argmax()) * scan.bin_hz, low_hz, high_hz)
+    candidate["energy_db"] = scan.band_db.max() + 10 * np.log10(FRAMES_PER_STEP * in_band.sum())
+    candidate["top_db"], candidate["speech"] = scan.total_db[frames].max(), scanned.overview.speech.mean()
+    candidate["channels"][0, block.source.chosen] = _loudest_channels(scanned, frames, bins)
+    echo_log_odds = np.average(scanned.overview.echo[steps], weights=feedback.sum(axis=1))
+    return Surge(candidate, steps, frames, bins, spectrum, float(echo_log_odds))
 
 
 def _spans(share: np.ndarray) -> list[slice]:
-    held = np.flatnonzero(share > HELD_SHARE)
-    runs = np.split(held, np.flatnonzero(np.diff(held) > LONGEST_GAP_STEPS) + 1)
-    return [slice(run[0], run[-1] + 1) for run in runs if len(run) and share[run].max() > ONSET_SHARE]
+    spans = []
+    for run in _runs(share > HELD_PART * ONSET_SHARE):
+        held = np.zeros(len(share), bool)
+        held[run] = share[run] > min(HELD_SHARE, HELD_PART * share[run].max())
+        for span in _runs(held):
+            is_brief = span.stop - span.start < FEWEST_FAINT_STEPS
+            if share[span].max() > (PLAIN_SHARE if is_brief else ONSET_SHARE):
+                spans.append(span)
+    return spans
+
+
+def _runs(marked: np.ndarray) -> list[slice]:
+    steps = np.flatnonzero(marked)
+    runs = np.split(steps, np.flatnonzero(np.diff(steps) > LONGEST_GAP_STEPS) + 1)
+    return [slice(run[0], run[-1] + 1) for run in runs if len(run)]
 
 
 def _loudest_channels(scanned: Scanned, frames: slice, bins: slice) -> np.ndarray:
@@ -76,49 +88,3 @@ def _loudest_channels(scanned: Scanned, frames: slice, bins: slice) -> np.ndarra
     peaks = peaks[inside & (peaks.position >= bins.start) & (peaks.position < bins.stop)]
     weights = 10 ** ((peaks.level_db - scanned.scan.total_db.max()) / 20)
     return weights @ peaks.channels >= CHANNEL_SHARE * weights.sum()
-
-
-def _evidence(
-    scanned: Scanned, feedback: np.ndarray, share: np.ndarray, span: slice, spectrum: np.ndarray, repeat: Repeat
-) -> dict[str, float]:
-    scan, overview = scanned.scan, scanned.overview
-    weights = feedback[span] / feedback[span].sum()
-    in_band, in_step = weights.sum(axis=0), weights.sum(axis=1)
-    level_db, total_db = (10 * np.log10(x.sum(axis=1) + 1e-9) for x in (feedback[span], overview.power))
-    elsewhere = np.ones(len(share), bool)
-    elsewhere[span] = False
-    others_db = total_db[elsewhere] if elsewhere.any() else np.full(1, -90.0)
-    ripple_db = scan.ripple_db[span.start * FRAMES_PER_STEP : span.stop * FRAMES_PER_STEP].mean(axis=0)
-    ordered = np.sort(spectrum)[::-1] / spectrum.sum()
-    steps, summit = len(level_db), int(np.argmax(level_db > level_db.max() - 3))
-    bands = np.arange(len(in_band))
-    return {
-        "length": np.log(steps),
-        "block_share": steps / len(share),
-        "steps_before": min(span.start, 20),
-        "steps_after": min(len(share) - span.stop, 20),
-        "mean_log_odds": (weights * overview.feedback[span]).sum(),
-        "top_log_odds": overview.feedback[span].max(),
-        "band_log_odds": overview.feedback[span, in_band.argmax()].mean(),
-        "share": share[span].mean(),
-        "share_elsewhere": share[elsewhere].sum() / max(elsewhere.sum(), 1),
-        "speech": overview.speech.mean(),
-        "speech_during": overview.speech[span].mean(),
-        "ringing": overview.ringing.mean(),
-        "echo": in_step @ overview.echo[span],
-        "over_typical": level_db.max() - np.median(others_db),
-        "over_loudest": level_db.max() - others_db.max(),
-        "level_spread": level_db.std(),
-        "level_step": np.abs(np.diff(level_db, prepend=level_db[0])) @ in_step,
-        "rise_steps": summit,
-        "trend": level_db[steps // 2 :].mean() - level_db.mean(),
-        "band": in_band @ bands,
-        "band_spread": np.sqrt(in_band @ (bands - in_band @ bands) ** 2),
-        "tonal_share": ordered[:3].sum(),
-        "comb_share": ordered[:24].sum(),
-        "ripple": ripple_db.std(),
-        "kurtosis": in_step @ np.log(in_steps(scan.kurtosis).min(axis=1)[span].clip(1, 12)),
-        "delay_s": repeat.delay_s,
-        "salience": repeat.salience,
-        "likeness": repeat.likeness,
-    }

@@ -1,9 +1,13 @@
-"""What surrounds a track. A note has partials that start with it and other notes like it; a howl is a stranger."""
+"""What surrounds a track. A note has partials that start with it and other notes like it; a howl is a stranger.
+
+As in `features`, the unnamed numbers belong to the trained models.
+"""
 
 import numpy as np
 
 from howlkill.detection.blocks import Scanned
-from howlkill.detection.features import Features, envelope, intonation, log_size
+from howlkill.detection.candidates import Features
+from howlkill.detection.features import envelope, intonation, log_size
 from howlkill.detection.overview import FRAMES_PER_STEP, band_of
 from howlkill.detection.scan import Indices, Scan
 from howlkill.detection.tracks import FRAME_STRIDE, Tracks, nearest
@@ -89,7 +93,7 @@ def _edges(scan: Scan, tracks: Tracks) -> Features:
         features[f"room_{name}"] = np.log1p(np.minimum(frame if direction < 0 else last_frame - frame, 30))
 
     # A struck or tongued note begins with a burst across the spectrum.
-    attack = tracks.least(np.where(tracks.below_top_db < 10, tracks.peaks.frame, last_frame))[:, None]
+    attack = tracks.first_frame(tracks.below_top_db < 10)[:, None]
     probes = tracks.position[:, None] * np.geomspace(0.3, 3, 32)
     burst_db = scan.level_at(attack, probes) - scan.level_at(attack - 2, probes)
     features["attack_burst"] = np.median(burst_db, axis=1).clip(-30, 30)
@@ -98,11 +102,8 @@ def _edges(scan: Scan, tracks: Tracks) -> Features:
 
 def _switching(scan: Scan, tracks: Tracks) -> Features:
     """A beeper or a stroke starts within milliseconds and splashes sideways. A loop needs time, and lifts the hiss."""
-    loud, frames, position = tracks.below_top_db < 8, tracks.peaks.frame, tracks.position[:, None]
-    first, last = (
-        tracks.least(np.where(loud, frames, 1 << 30))[:, None],
-        tracks.most(np.where(loud, frames, 0))[:, None],
-    )
+    loud, position = tracks.below_top_db < 8, tracks.position[:, None]
+    first, last = tracks.first_frame(loud)[:, None], tracks.last_frame(loud)[:, None]
     start, end = first + np.arange(-2, 2), last + np.arange(-1, 3)
     body = first + ((last - first) * np.linspace(0.2, 0.8, 5)).astype(np.intp)
     features = {}

@@ -3,22 +3,30 @@
 import numpy as np
 
 from howlkill.detection.blocks import Scanned
-from howlkill.detection.candidates import CHANNEL_SHARE, new_candidates
-from howlkill.detection.features import Features, outline
+from howlkill.detection.candidates import CHANNEL_SHARE, LEAST_LOG_ODDS, Described, Features, new_candidates
+from howlkill.detection.closeup import closeups
+from howlkill.detection.features import outline
 from howlkill.detection.scan import Indices, Scan
 from howlkill.detection.surroundings import describe
 from howlkill.detection.tracks import Tracks
 from howlkill.models.network import load_network
+from howlkill.models.sequence import load_sequence_network
 from howlkill.models.trees import load_trees
 
 SIEVE_LOG_ODDS = -5.0
 MOST_PER_BLOCK = 48
-RUN_ON_FRAMES = 120
-CLEAR_DB = 12.0
+SECOND_LOOK_WEIGHT = 0.55
+# A track's own peaks: those nearly as clear as its usual one, and fainter ones that are right on its pitch.
+CLEAR_DB, CLEAR_DEPTH_DB = 12.0, 30.0
+ON_PITCH_BINS, ON_PITCH_DEPTH_DB = 0.15, 40.0
+# Past its last peak a tone runs on, scoring for each frame in which it is gone, seen, or hidden by the programme.
+RUN_ON_FRAMES, EDGE_PEAKS, FLANK_BINS = 120, 9, 3
+GONE_SCORE, SEEN_SCORE, HIDDEN_SCORE = -4.0, 1.0, -0.15
+GONE_DB, GONE_UNDER_TOP_DB, SEEN_DB = 10.0, 25.0, 6.0
 LOBE_DB = 1.8  # a tone's power is this much more than that of its highest bin
 # A steady tone is worth a mention if it is a good part of the whole, and outlasts any note or interrupts a talk.
 STEADY_SHARE_DB, STEADY_SPREAD_BINS = -12.0, 0.04
-STEADY_S, STEADY_IN_TALK_S = 8.0, 0.3
+STEADY_S, STEADY_IN_TALK_S, STEADY_PART = 8.0, 0.3, 0.8  # the last is of a recording too short for the first
 
 
 def judge_tones(scanned: Scanned) -> np.ndarray:
@@ -43,14 +51,29 @@ def sieve(outlines: Features, eligible: np.ndarray) -> Indices:
 def judge_tracks(scanned: Scanned, outlines: Features, chosen: Indices) -> np.ndarray:
     if not len(chosen):
         return new_candidates(0)
-    candidates = summarise(scanned, scanned.tracks.select(chosen))
-    candidates["log_odds"] = load_trees("judge")(describe(scanned, outlines, chosen))
+    candidates, features = first_look(scanned, outlines, chosen)
+    if len(rows := np.flatnonzero(candidates["log_odds"] > LEAST_LOG_ODDS)):
+        sequences = closeups(scanned, scanned.tracks.select(chosen[rows]))
+        second = load_sequence_network("closeup")(sequences, {name: values[rows] for name, values in features.items()})
+        candidates["log_odds"][rows] = both_looks(features["odds"][rows], second)
     return candidates
+
+
+def first_look(scanned: Scanned, outlines: Features, chosen: Indices) -> Described:
+    """The chosen tracks as the trees judge them. Those log odds are among the features."""
+    candidates, features = summarise(scanned, scanned.tracks.select(chosen)), describe(scanned, outlines, chosen)
+    candidates["log_odds"] = features["odds"] = load_trees("judge")(features)
+    return Described(candidates, features)
+
+
+def both_looks(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Trees and a network err in different ways, so the mean of their log odds is better than either."""
+    return first + SECOND_LOOK_WEIGHT * (second - first)
 
 
 def _loud_and_steady(scanned: Scanned, outlines: Features) -> Indices:
     scan, in_talk = scanned.scan, scanned.overview.speech.mean() > 0
-    lasting_s = min(STEADY_S, 0.8 * len(scan.total_db) * scan.frame_s)
+    lasting_s = min(STEADY_S, STEADY_PART * len(scan.total_db) * scan.frame_s)
     steady = outlines["length"] > np.log((STEADY_IN_TALK_S if in_talk else lasting_s) / scan.frame_s)
     steady &= (outlines["share"] > STEADY_SHARE_DB) & (outlines["jitter"] < np.log(STEADY_SPREAD_BINS / 2))
     steady &= outlines["over_typical"] > STEADY_SHARE_DB
@@ -66,8 +89,10 @@ def summarise(scanned: Scanned, tracks: Tracks) -> np.ndarray:
     peaks, candidates = tracks.peaks, new_candidates(len(tracks))
     centre, prominence_db = tracks.mean(peaks.fine_position), tracks.mean(peaks.prominence_db)
     # A track may have run on into a note or a faint partial nearby, which is not to be removed with it.
-    clear = (tracks.below_top_db < 30) & (peaks.prominence_db > tracks.spread(prominence_db) - CLEAR_DB)
-    on_pitch = (tracks.below_top_db < 40) & (np.abs(peaks.fine_position - tracks.spread(centre)) < 0.15)
+    clear = (tracks.below_top_db < CLEAR_DEPTH_DB) & (peaks.prominence_db > tracks.spread(prominence_db) - CLEAR_DB)
+    on_pitch = (tracks.below_top_db < ON_PITCH_DEPTH_DB) & (
+        np.abs(peaks.fine_position - tracks.spread(centre)) < ON_PITCH_BINS
+    )
     own, index = clear | on_pitch | (tracks.below_top_db == 0), np.arange(len(clear))
     first, last = tracks.least(np.where(own, index, len(own))), tracks.most(np.where(own, index, 0))
     candidates["start_s"] = scan.start_s + (peaks.frame[first] - _run_on(scan, tracks, first, -1)) * scan.frame_s
@@ -85,13 +110,13 @@ def summarise(scanned: Scanned, tracks: Tracks) -> np.ndarray:
 
 def _run_on(scan: Scan, tracks: Tracks, edge: Indices, direction: int) -> Indices:
     """For how many frames each tone carries on past its `edge` peak, hidden now and then by the programme."""
-    inward = (edge[:, None] - direction * np.arange(9)).clip(tracks.first[:, None], tracks.last[:, None])
+    inward = (edge[:, None] - direction * np.arange(EDGE_PEAKS)).clip(tracks.first[:, None], tracks.last[:, None])
     position = np.median(tracks.peaks.position[inward], axis=1, keepdims=True)
     tone_db = np.median(tracks.peaks.level_db[inward], axis=1, keepdims=True)
     frame = tracks.peaks.frame[edge, None] + direction * np.arange(RUN_ON_FRAMES)
     level_db = scan.level_at(frame, position)
-    flanks_db = (scan.level_at(frame, position - 3) + scan.level_at(frame, position + 3)) / 2
-    gone = level_db < np.maximum(tone_db - 10, tracks.top_db[:, None] - 25)
+    flanks_db = (scan.level_at(frame, position - FLANK_BINS) + scan.level_at(frame, position + FLANK_BINS)) / 2
+    gone = level_db < np.maximum(tone_db - GONE_DB, tracks.top_db[:, None] - GONE_UNDER_TOP_DB)
     gone |= (frame < 0) | (frame >= len(scan.total_db))
-    seen = (level_db > flanks_db + 6) & (level_db < tone_db + 6)
-    return np.select([gone, seen], [-4.0, 1.0], -0.15).cumsum(axis=1).argmax(axis=1)
+    seen = (level_db > flanks_db + SEEN_DB) & (level_db < tone_db + SEEN_DB)
+    return np.select([gone, seen], [GONE_SCORE, SEEN_SCORE], HIDDEN_SCORE).cumsum(axis=1).argmax(axis=1)

@@ -9,6 +9,12 @@ from howlkill.detection.scan import DB_PER_NEPER, Floats, Indices, Peaks
 
 FEWEST_PEAKS = 3
 LONGEST_GAP_FRAMES = 6  # about a syllable: the programme hides a tone for that long
+CLEAREST_DB = 30  # more prominence than this makes a peak no surer
+WEIGHT_PER_DB = -0.08  # in nepers, for each decibel that a peak is below its track's top
+# How far a track may move, in bins plus a share of its frequency: from one frame to the next, and across a gap.
+STEP_BINS, STEP_SHARE, STEP_TOP_BIN = 1.0, 0.004, 600
+GAP_BINS, GAP_SHARE = 0.3, 0.001
+NEVER = 1 << 30  # later than any frame
 FRAME_STRIDE = 1e6  # more bins than any frame has, so that one number orders peaks by frame and frequency
 
 
@@ -53,7 +59,8 @@ class Tracks:
     @cached_property
     def weights(self) -> Floats:
         """How much each peak counts in its track's means: loud, clear peaks are the least disturbed."""
-        weights = np.exp(self.below_top_db * np.float32(-0.08)) * np.minimum(self.peaks.prominence_db, 30) ** 2
+        weights = np.exp(self.below_top_db * np.float32(WEIGHT_PER_DB))
+        weights *= np.minimum(self.peaks.prominence_db, CLEAREST_DB) ** 2
         return weights / self.spread(self.total(weights))
 
     @cached_property
@@ -71,6 +78,13 @@ class Tracks:
 
     def least(self, per_peak: np.ndarray) -> np.ndarray:
         return np.minimum.reduceat(per_peak, self.first)
+
+    def first_frame(self, marked: np.ndarray) -> Indices:
+        """That of each track's first marked peak."""
+        return self.least(np.where(marked, self.peaks.frame, NEVER))
+
+    def last_frame(self, marked: np.ndarray) -> Indices:
+        return self.most(np.where(marked, self.peaks.frame, 0))
 
     def mean(self, per_peak: np.ndarray) -> Floats:
         return self.total(per_peak * self.weights)
@@ -94,7 +108,7 @@ def link(peaks: Peaks) -> Tracks:
     """Join peaks in consecutive frames, then join the pieces across short gaps."""
     count = len(peaks.frame)
     keys, previous = peaks.frame * FRAME_STRIDE + peaks.position, np.arange(count)
-    earlier, later = _pair(keys + FRAME_STRIDE, keys, 1.0 + 0.004 * np.minimum(peaks.position, 600))
+    earlier, later = _pair(keys + FRAME_STRIDE, keys, STEP_BINS + STEP_SHARE * np.minimum(peaks.position, STEP_TOP_BIN))
     previous[later] = earlier
     piece = _first_of_chain(previous)
 
@@ -104,13 +118,15 @@ def link(peaks: Peaks) -> Tracks:
     is_end[earlier] = False
     ends = np.flatnonzero(is_end)
     # The peaks at a break are disturbed by whatever broke the track, so steady pieces are matched by their mean.
-    clarity = np.minimum(peaks.prominence_db, 30) ** 3
+    clarity = np.minimum(peaks.prominence_db, CLEAREST_DB) ** 3
     mean = np.bincount(piece, clarity * peaks.position, count) / np.maximum(np.bincount(piece, clarity, count), 1)
     mean_keys = peaks.frame * FRAME_STRIDE + mean[piece]
     for gap in range(1, LONGEST_GAP_FRAMES + 2):
         for key in (mean_keys, keys):
             ends, starts = ends[np.argsort(key[ends], kind="stable")], starts[np.argsort(key[starts], kind="stable")]
-            earlier, later = _pair(key[ends] + gap * FRAME_STRIDE, key[starts], 0.3 + 0.001 * peaks.position[ends])
+            earlier, later = _pair(
+                key[ends] + gap * FRAME_STRIDE, key[starts], GAP_BINS + GAP_SHARE * peaks.position[ends]
+            )
             previous[starts[later]] = ends[earlier]
             ends, starts = np.delete(ends, earlier), np.delete(starts, later)
 

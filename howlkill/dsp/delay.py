@@ -11,6 +11,9 @@ SHORTEST_S, LONGEST_S = 0.06, 1.1
 TOP_HZ = 8000
 SMOOTHING_HZ = 100
 BACKGROUND_S = 0.04
+LOUDNESS_EXPONENT = 0.25  # the loop is where the sound is
+FEWEST_ROUNDS = 2.5  # of the loop, in the samples
+DEEPEST_DIP = 0.01  # of its band's power
 OUTSIDE_POWER = 1e-3  # what lies outside the band still counts a little
 
 
@@ -26,22 +29,28 @@ class Repeat:
     likeness: float
 
 
+def band_ripple(power: NDArray[np.float32], bin_hz: float) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """A power spectrum, cut into (bands, bins) of `SMOOTHING_HZ`: its log about each band's mean, and their powers."""
+    width = round(SMOOTHING_HZ / bin_hz)
+    bands = power[: len(power) // width * width].reshape(-1, width)
+    envelope = bands.mean(axis=1, keepdims=True) + np.float32(1e-20)
+    ripple = np.log(bands + DEEPEST_DIP * envelope)
+    return ripple - ripple.mean(axis=1, keepdims=True), envelope
+
+
 def find_repeat(samples: NDArray[np.float32], rate: int, low_hz: float, high_hz: float) -> Repeat | None:
     """The strongest repeat in a band of one channel. None if there are too few samples to hold one."""
-    longest_s = min(LONGEST_S, len(samples) / rate / 2.5)
+    longest_s = min(LONGEST_S, len(samples) / rate / FEWEST_ROUNDS)
     if longest_s < 2 * SHORTEST_S or not samples.any():
         return None
     size = fast_size(len(samples) + longest_s * rate)
     bin_hz = rate / size
     power = np.abs(np.fft.rfft(samples / np.abs(samples).max(), size, norm="ortho")[: round(TOP_HZ / bin_hz)]) ** 2
     width = round(SMOOTHING_HZ / bin_hz)
-    bands = power[: len(power) // width * width].reshape(-1, width)
-    centres_hz = (np.arange(len(bands)) + 0.5) * SMOOTHING_HZ
-    bands[(centres_hz < low_hz - SMOOTHING_HZ) | (centres_hz > high_hz + SMOOTHING_HZ)] *= OUTSIDE_POWER
-    envelope = bands.mean(axis=1, keepdims=True)
-    ripple = np.log(bands + 0.01 * envelope + np.float32(1e-20))
-    ripple -= ripple.mean(axis=1, keepdims=True)
-    ripple *= (envelope / (envelope.max() + np.float32(1e-20))) ** 0.25  # the loop is where the sound is
+    centres_hz = (np.arange(len(power)) // width + 0.5) * SMOOTHING_HZ
+    power[(centres_hz < low_hz - SMOOTHING_HZ) | (centres_hz > high_hz + SMOOTHING_HZ)] *= OUTSIDE_POWER
+    ripple, envelope = band_ripple(power, bin_hz)
+    ripple *= (envelope / envelope.max()) ** LOUDNESS_EXPONENT
 
     points = fast_size(len(power))
     step_s = 1 / (points * bin_hz)

@@ -1,5 +1,8 @@
 """The spectrum at half a hertz, where a loop near instability leaves sharp peaks and a room leaves dips."""
 
+from dataclasses import dataclass
+from functools import cached_property
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -16,6 +19,37 @@ RANGE = 1e-4  # of amplitude, below the loudest band
 Floats = NDArray[np.float32]
 
 
+@dataclass(frozen=True)
+class FineSpectrum:
+    """In nepers of amplitude.
+
+    Attributes:
+        ripples: Each frame's level above its own envelope, shaped (frames, `BINS`).
+        halves: The mean ripple of the first half of the frames, and of the second. A loop's peaks are in both.
+        envelope: The mean envelope, which is 0 at its highest.
+    """
+
+    ripples: Floats
+    halves: Floats
+    envelope: Floats
+
+    @classmethod
+    def of(cls, samples: Floats) -> "FineSpectrum":
+        """Of samples at `RATE`."""
+        magnitude = np.abs(TRANSFORM.whole_frames(np.pad(samples, TRANSFORM.hop // 2))[:, :BINS])
+        floor = RANGE * coarse(magnitude.mean(axis=0), ENVELOPE_BINS).max() + np.float32(1e-20)
+        level = np.log(np.add(magnitude, floor, out=magnitude), out=magnitude)
+        envelopes = smoothed(level, ENVELOPE_BINS)
+        ripples, envelope = level - envelopes, envelopes.mean(axis=0)
+        halves = np.array([half.mean(axis=0) for half in np.array_split(ripples, 2)])
+        return cls(ripples, halves, envelope - envelope.max())
+
+    @cached_property
+    def height(self) -> Floats:
+        """The mean ripple, less for a peak that one half lacks."""
+        return (self.halves.mean(axis=0) + self.halves.min(axis=0)) / 2
+
+
 def at_loop_rate(samples: Floats, rate: int) -> Floats:
     """One channel at `RATE`, with no offset and unit level."""
     import soxr
@@ -23,20 +57,6 @@ def at_loop_rate(samples: Floats, rate: int) -> Floats:
     samples = samples - samples.mean()
     samples = soxr.resample(samples / (np.abs(samples).max() or 1), rate, RATE)
     return samples / (samples.std() or 1)
-
-
-def ripples(samples: Floats) -> tuple[Floats, Floats]:
-    """Each frame's log magnitude above its own envelope, (frames, `BINS`), and the mean log envelope, (`BINS`,)."""
-    magnitude = np.abs(TRANSFORM.whole_frames(np.pad(samples, TRANSFORM.hop // 2))[:, :BINS])
-    floor = RANGE * coarse(magnitude.mean(axis=0), ENVELOPE_BINS).max() + np.float32(1e-20)
-    level = np.log(np.add(magnitude, floor, out=magnitude), out=magnitude)
-    envelope = smoothed(level, ENVELOPE_BINS)
-    return level - envelope, envelope.mean(axis=0)
-
-
-def halves(ripples: Floats) -> Floats:
-    """The mean ripple of the first half of the frames, and of the second. A loop's peaks are in both."""
-    return np.array([half.mean(axis=0) for half in np.array_split(ripples, 2)])
 
 
 def coarse(values: np.ndarray, width: int) -> np.ndarray:

@@ -14,10 +14,8 @@ from scipy import signal
 from howlkill.audio.source import ArraySource, Source
 from howlkill.audio.track import blocks
 from howlkill.events import Event, Kind
-from howlkill.lab.acoustics import ReturnPath, Samples, at_edge_of_instability, circulate, diffuse_room, loop_response
+from howlkill.lab.acoustics import ReturnPath, Samples, at_edge_of_instability, diffuse_room, loop_response
 from howlkill.lab.truth import echo_in, ringing_of, tones_in
-
-__all__ = ["Loop", "Scene", "at_edge_of_instability", "circulate", "closed_loop", "diffuse_room", "paper_tones"]
 
 SAFE_GAIN_DB = -10.0
 MUTED_DB = -60.0

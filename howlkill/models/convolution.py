@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from howlkill.models import load_arrays
+from howlkill.models.network import rectified
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class MapNetwork:
 
     def __call__(self, cues: NDArray[np.float32]) -> NDArray[np.float32]:
         """From (steps, bands, inputs) to (steps, bands, outputs)."""
-        cells = np.maximum(_times(cues, self.entry[:-1]) + self.entry[-1], 0)
+        cells = rectified(_times(cues, self.entry[:-1]) + self.entry[-1])
         for stride, near, far, bias, mix in zip(self.strides, self.near, self.far, self.bias, self.mix, strict=True):
             total = _times(cells, near[0])
             total[stride:] += _times(cells[:-stride], near[1])
@@ -43,7 +44,7 @@ class MapNetwork:
             total[:, :-1] += _times(cells, near[4])[:, 1:]
             total += (np.full(cells.shape[1], 1 / cells.shape[1], np.float32) @ cells @ far[0])[:, None]
             total += cells.mean(axis=0) @ far[1] + bias
-            cells += _times(np.maximum(total, 0, out=total), mix)
+            cells += _times(rectified(total), mix)
         return _times(cells, self.leave[:-1]) + self.leave[-1]
 
 

@@ -48,8 +48,8 @@ def loop_filter(samples: Floats) -> Floats:
 
 
 def estimate(samples: Floats) -> Estimates:
-    ripples, envelope = fine.ripples(samples)
-    halves = fine.halves(ripples)
+    spectrum = fine.FineSpectrum.of(samples)
+    ripples, halves, envelope = spectrum.ripples, spectrum.halves, spectrum.envelope
     mean, lasting = ripples.mean(axis=0), halves.min(axis=0)
     mean_power = 0.5 * np.log(np.exp(2 * ripples).mean(axis=0))
     mean_power -= smoothed(mean_power, fine.ENVELOPE_BINS)
@@ -74,7 +74,7 @@ def estimate(samples: Floats) -> Estimates:
     cues |= {f"wide_{part}": wide[part] for part in range(2 * lags)}
     cues |= {f"likeness_{lag}": likeness[lag] for lag in range(lags)}
     cues |= {f"spike_{lag}": np.full(1, _spike(parts[lag] + parts[lags + lag])) for lag in range(lags - 1)}
-    loudness = np.exp(envelope - envelope.max())
+    loudness = np.exp(envelope)
     return Estimates(
         parts,
         cues
@@ -90,7 +90,7 @@ def estimate(samples: Floats) -> Estimates:
             "disagreement": np.log(smoothed((halves[0] - halves[1]) ** 2, 4 * NEAR_BINS) + 1e-3),
             "skew": np.arcsinh(smoothed(mean**3, WIDE_BINS) / (smoothed(mean**2, WIDE_BINS) ** 1.5 + 1e-3)),
             "predicted_gain": 0.5 * np.log(np.abs(1 - responses[lags : 2 * lags].sum(axis=0)) ** 2 + 1e-3),
-            "level": envelope - envelope.max(),
+            "level": envelope,
             "pitch": np.log(np.arange(BINS) * fine.BIN_HZ + 50),
             "length": np.full(1, np.log(len(ripples))),
             "notes": np.full(1, np.average(ripples.var(axis=0), weights=loudness)),

@@ -38,7 +38,7 @@ def channels_ringing_with(source: Source, event: Event, other: Source, later_s: 
 
 def _heights(samples: fine.Floats) -> fine.Floats:
     """How far each bin stands above its surroundings, in both halves of the time."""
-    return fine.halves(fine.ripples(samples)[0]).min(axis=0)
+    return fine.FineSpectrum.of(samples).halves.min(axis=0)
 
 
 def _highest(heights: fine.Floats) -> np.ndarray:

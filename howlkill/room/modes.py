@@ -41,7 +41,7 @@ class Ring:
 
 
 def measure_howl(source: Source, event: Event, recording: str) -> Howl:
-    stft, channels = ridge_transform(source.rate), ChannelView(source, event.channels or range(source.channels))
+    stft, channels = ridge_transform(source.rate), ChannelView(source, event.channels_among(source.channels))
     starts = np.linspace(event.start_s, event.end_s, MOST_FRAMES) * source.rate - stft.size // 2
     power = np.zeros(stft.size // 2 + 1)
     for start in starts.astype(int).tolist():
@@ -56,7 +56,7 @@ def measure_rings(
 ) -> Iterator[Ring]:
     for event, start_s, end_s in spread_stretches(ringing, MOST_STRETCHES):
         samples = at_loop_rate(tracks[event.stream], event.channels, start_s, max(end_s, start_s + fine.SHORTEST_S))
-        ripples, _ = fine.ripples(samples)
+        ripples = fine.FineSpectrum.of(samples).ripples
         for frequency_hz, margin_db in _near_instability(loop_filter(samples), widest_margin_db):
             if event.low_hz <= frequency_hz <= event.high_hz and not _is_a_note(ripples, frequency_hz):
                 yield Ring(frequency_hz, margin_db, recording)

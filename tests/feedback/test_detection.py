@@ -9,10 +9,11 @@ import howlkill
 from howlkill import Event, Settings
 from howlkill.audio.source import ArraySource
 from howlkill.detection.blocks import plan_blocks
-from howlkill.detection.candidates import new_candidates
+from howlkill.detection.candidates import Evidence, new_candidates
 from howlkill.detection.find import pooled
-from howlkill.detection.verdict import Evidence, decide
-from howlkill.lab.simulate import Loop, closed_loop, diffuse_room
+from howlkill.detection.verdict import decide
+from howlkill.lab.acoustics import diffuse_room
+from howlkill.lab.simulate import Loop, closed_loop
 
 TIME = np.arange(10 * RATE) / RATE
 
@@ -91,7 +92,7 @@ def judged(*rows, speech=-5):
     tones["start_s"], tones["end_s"], tones["frequency_hz"], tones["log_odds"] = np.transpose(rows)
     tones["low_hz"] = tones["high_hz"] = tones["frequency_hz"]
     tones["prominence_db"], tones["speech"] = 30, speech
-    return Evidence(tones, new_candidates(0), new_candidates(0))
+    return Evidence(tones, *(new_candidates(0) for _ in range(3)))
 
 
 def test_only_a_certain_howl_vouches_for_doubtful_tones_beside_it_or_at_its_pitch():
@@ -106,6 +107,14 @@ def test_only_a_certain_howl_vouches_for_doubtful_tones_beside_it_or_at_its_pitc
 def test_the_faint_returns_of_a_proven_mode_go_in_a_talk_but_not_in_music():
     rows = (10, 13, 900, 9), (3000, 3001, 900, -2), (3050, 3051, 1330, -2)
     assert [len(decide(judged(*rows, speech=speech), 0.5, 3600)[0]) for speech in (5, -5)] == [2, 1]
+
+
+def test_a_howl_vouches_for_the_ringing_of_its_own_pa_only():
+    def kinds(mode_hz):
+        span = judged((0, 40, mode_hz, 1)).tones
+        return sorted(e.kind for e in decide(judged((10, 13, 900, 9))._replace(ringing=span), 0.5, 40)[0])
+
+    assert (kinds(900), kinds(1330)) == (["howl", "ringing"], ["howl"])
 
 
 def test_the_rest_of_the_recording_moves_the_odds_of_a_tone():

@@ -8,7 +8,8 @@ from scipy import ndimage, signal
 
 import howlkill
 from howlkill import Event, Settings
-from howlkill.lab.simulate import Loop, closed_loop, diffuse_room
+from howlkill.lab.acoustics import diffuse_room
+from howlkill.lab.simulate import Loop, closed_loop
 from howlkill.removal.declip import clipped_samples
 from howlkill.removal.loop_filter import loop_filter
 

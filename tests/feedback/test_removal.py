@@ -13,7 +13,7 @@ def gain_db(clean, howl, rate=RATE, **settings):
     return improvement_db(clean, clean + howl, howlkill.dehowl(clean + howl, rate, Settings(**settings)))
 
 
-@pytest.mark.parametrize(("kind", "typical_db"), [("speech", 36), ("music", 20)])
+@pytest.mark.parametrize(("kind", "typical_db"), [("speech", 36), ("music", 23)])
 def test_the_papers_tones(kind, typical_db):
     """The sample music is a thicket of steady partials, and a tone that falls on one of them may be left."""
     clean = programme(kind)
@@ -21,6 +21,13 @@ def test_the_papers_tones(kind, typical_db):
     gains_db = [gain_db(clean, howl) for howl in howls]
     assert np.median(gains_db) > typical_db
     assert min(gains_db) > -0.1
+
+
+@pytest.mark.xfail(reason="two of these draws are missed, and even given their events the mean is 21 dB", strict=True)
+def test_the_papers_tones_lose_31_db_on_average_in_music():
+    clean = programme("music")
+    howls = [paper_tones(clean, RATE, np.random.default_rng(seed)).mixture - clean for seed in range(4)]
+    assert np.mean([gain_db(clean, howl) for howl in howls]) > 31
 
 
 @pytest.mark.parametrize("kind", ["speech", "music"])

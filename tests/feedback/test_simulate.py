@@ -7,7 +7,8 @@ import pytest
 import soundfile as sf
 from scene_kit import RATE, SAMPLES, band_db, programme
 
-from howlkill.lab.simulate import Loop, circulate, closed_loop, paper_tones
+from howlkill.lab.acoustics import circulate
+from howlkill.lab.simulate import Loop, closed_loop, paper_tones
 
 
 def command(*words):

@@ -8,44 +8,20 @@ import pytest
 torch = pytest.importorskip("torch", reason="needs the training extra")
 
 from howlkill.models import MODELS, load_arrays, origin_of  # noqa: E402
-from training import clips, loops, mapper, scenes, steps  # noqa: E402
+from training import clips, closeup, loops, mapper, scenes, steps  # noqa: E402
 
 SAMPLES = Path(__file__).parents[2] / "sample_audio"
-COUNTS = {
-    "feedback": 16,
-    "subtle": 6,
-    "ringing": 4,
-    "lone feedback": 3,
-    "clean": 4,
-    "everyday": 2,
-    "lone sounds": 2,
-    "phrases": 2,
-}
 
 
-@pytest.fixture(scope="module")
-def build(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("work")
+def test_every_step_makes_models_like_those_that_ship(tmp_path, monkeypatch, capsys):
     recordings = [clips.Clip(SAMPLES / f"{kind}_clean.flac", kind, kind, 14) for kind in ("speech", "music")]
     for index in range(2):
-        clips.synthesise_room(index, folder)
-    rooms, stored = sorted(folder.glob("*.wav")), {}
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(scenes, "RATES", {8000: 1})
-        for family, count in COUNTS.items():
-            (folder / family).mkdir()
-            stored[family] = [folder / family / f"{index}.npz" for index in range(count)]
-            for index, path in enumerate(stored[family]):
-                scenes.make_scene(index, family, recordings, rooms).save(path)
-    return steps.Build(stored, recordings, 0.001, {})
-
-
-def test_every_step_makes_models_like_those_that_ship(build, monkeypatch, capsys):
-    saved = {}
+        clips.synthesise_room(index, tmp_path)
+    build, saved = steps.Build(recordings, recordings, sorted(tmp_path.glob("*.wav")), 0.003, {}), {}
+    monkeypatch.setattr(scenes, "RATES", {8000: 1})
     monkeypatch.setattr("training.work.CORES", 1)
     monkeypatch.setattr("training.work.keep_freed_memory", lambda: None)
     monkeypatch.setattr(steps, "save_arrays", lambda name, arrays, _: saved.update({name: arrays}))
-    monkeypatch.setattr(steps, "_of_kinds", lambda items, share: [x for x in items if share(*scenes.Scene.peek(x))])
     for step in steps.STEPS.values():
         step(build)
     assert sorted(saved) == sorted(path.stem for path in MODELS.glob("*.npz"))
@@ -59,13 +35,23 @@ def test_every_step_makes_models_like_those_that_ship(build, monkeypatch, capsys
 
 @pytest.mark.parametrize("path", sorted(MODELS.glob("*.npz")), ids=lambda path: path.stem)
 def test_each_model_records_what_made_it(path):
-    assert origin_of(path.stem).keys() >= {"version", "scale", "minutes", "scenes", "examples"}
+    assert origin_of(path.stem).keys() >= {"version", "scale", "minutes", "examples"}
 
 
 def test_the_map_network_runs_as_it_was_trained():
     torch.manual_seed(0)
     learner, cues = mapper.MapLearner(5), torch.randn(1, 60, 7, 5)
     np.testing.assert_allclose(learner.export()(cues[0].numpy()), learner(cues)[0].detach(), atol=1e-5)
+
+
+def test_the_closeup_network_runs_as_it_was_trained():
+    torch.manual_seed(0)
+    learners, sequences = [closeup.CloseupLearner(5, 2) for _ in range(2)], torch.randn(9, 96, 5)
+    table = np.float32([[-1, 10], [1, 30]] * 500)  # so that the features' centres are 0 and 20, and spreads 1 and 10
+    network = closeup.together([learner.export("ab", table) for learner in learners])
+    standard = 2 * torch.rand(9, 2) - 1
+    found = network(sequences.numpy(), {"a": standard[:, 0].numpy(), "b": 20 + 10 * standard[:, 1].numpy()})
+    np.testing.assert_allclose(found, sum(each(sequences, standard) for each in learners).detach() / 2, atol=1e-4)
 
 
 def test_a_loop_below_its_ceiling_is_the_linear_one():
