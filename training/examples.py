@@ -7,6 +7,7 @@ import numpy as np
 
 from howlkill.detection.blocks import Scanned
 from howlkill.detection.candidates import Described, Features
+from howlkill.detection.tones import dies_away
 from training.labels import FEEDBACK, PROGRAMME, UNCLEAR, Truth, label_tracks
 from training.scenes import Scene
 
@@ -83,8 +84,7 @@ def without_struck(examples: Examples) -> Examples:
     bell is feedback."""
     features = examples.features
     if "summit_place" in features:
-        summit_frames = features["summit_place"] * np.exp(features["length"])
-        struck = (summit_frames < 12) & (features["fall"] > 15) & (features["starting_count"] > 1)
+        struck = dies_away(features)
     else:
         struck = (features["rise_steps"] <= 2) & (features["trend"] < -2) & (features["length"] > 2.5)
     struck &= features["speech"] < 0

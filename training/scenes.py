@@ -10,6 +10,7 @@ import soundfile as sf
 import soxr
 
 from howlkill.audio.source import ArraySource
+from howlkill.dsp.fades import fade
 from training import howls, instruments, loops
 from training.clips import Clip, excerpt
 from training.draw import Rng, gain, log_uniform, rms, wander, weighted
@@ -31,6 +32,7 @@ KINDS = {  # for each family of scenes with feedback. The later ones give more o
     "phrases": {"resonant": 50, "howl": 22, "suppressed": 8, "wild": 10, "swell": 10},
     "lone feedback": {"wild": 62, "howl": 18, "runaway": 20},
     "bare": {"echo": 45, "runaway": 30, "ringing": 15, "suppressed": 10},
+    "whistles": {"whistle": 1},
 }
 PROGRAMMES = {  # for each family of scenes
     "clean": {"speech": 19, "music": 48, "notes": 8, "ambience": 7, "sampled": 13, "synthetic": 5},
@@ -45,12 +47,14 @@ PROGRAMMES = {  # for each family of scenes
     "long music": {"music": 1},
     "lone bells": {"ambience": 1},
     "signals": {"speech": 80, "music": 12, "ambience": 8},
+    "whistles": {"speech": 55, "music": 45},
 }
 DURATIONS_S = {
     "clean": {(0.8, 6): 2, (6, 20): 4.5, (20, 50): 3.5},
     "ringing": {(5, 15): 2.5, (15, 50): 7.5},
     "bare": {(3, 15): 1},
     "long music": {(30, 50): 1},
+    "whistles": {(8, 50): 1},
     "recurring": {(10, 45): 1},
     "runaway": {(2, 20): 8, (20, 45): 1},
     "feedback": {(2, 7): 1, (7, 20): 7.5, (20, 50): 1.5},
@@ -105,7 +109,7 @@ def make_scene(index: int, family: str, clips: list[Clip], room_paths: list[Path
     lone = family.startswith("lone")
     alone = rng.random() < {"howl": 0.08, "runaway": 0.2, "wild": 0.2, "recurring": 0.25}.get(kind, 0) or lone
     durations_s = {(0.8, 4): 6, (4, 12): 3} if alone and kind != "recurring" else DURATIONS_S.get(kind)
-    durations_s = DURATIONS_S[family] if family in ("bare", "long music") else durations_s
+    durations_s = DURATIONS_S[family] if family in ("bare", "long music", "whistles") else durations_s
     duration_s = log_uniform(rng, *weighted(rng, durations_s or DURATIONS_S["feedback"]))
     alone &= kind != "clean" and family not in ("phrases", "bare")
     own_rooms = [path for place, path in enumerate(room_paths) if (place % HELD_OUT_ONE_IN == 0) == held_out]
@@ -162,6 +166,9 @@ def make_scene(index: int, family: str, clips: list[Clip], room_paths: list[Path
             heard = replace(heard, mixture=heard.mixture + second.mixture - second.reference)
     elif kind in DRAWN:
         howl = DRAWN[kind][0](programme, rate, room, rng)
+        if family == "whistles":  # the microphone is switched on, or off, in the course of the recording
+            start, stop = np.sort(rng.uniform([-0.3, 0.6], [0.4, 1.3]) * len(howl)).astype(int)
+            howl = fade(howl, *[round(log_uniform(rng, 1e-3, 0.5) * rate)] * 2, start, stop)
         if alone:
             programme = _room_tone(len(howl), rate, rng) * rms(howl) * gain(rng.uniform(-80, -22))
         heard = loops.Heard(programme + howl, programme, 0.0, -np.inf, np.inf)

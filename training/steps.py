@@ -39,6 +39,7 @@ SECOND_SCENES = {
     "long music": 2100,
     "lone bells": 560,
     "signals": 2450,
+    "whistles": 1120,
 }
 SECOND_FROM = 700_000  # an index that the first look's scenes never reach
 FEWEST_SCENES = 2

@@ -16,6 +16,8 @@ from howlkill.models.trees import load_trees
 SIEVE_LOG_ODDS = -5.0
 MOST_PER_BLOCK = 48
 SECOND_LOOK_WEIGHT = 0.55
+STROKE_FRAMES, STROKE_PART, STROKE_FALL_DB = 12, 0.1, 15  # a long ring that beats may peak a little later
+RINGS_OUT_S = 6.0  # a howl that was cut is gone sooner, so a tone that dies away for this long is at most a suspect
 # A track's own peaks: those nearly as clear as its usual one, and fainter ones that are right on its pitch.
 CLEAR_DB, CLEAR_DEPTH_DB = 12.0, 30.0
 ON_PITCH_BINS, ON_PITCH_DEPTH_DB = 0.15, 40.0
@@ -56,6 +58,8 @@ def judge_tracks(scanned: Scanned, outlines: Features, chosen: Indices) -> np.nd
         sequences = closeups(scanned, scanned.tracks.select(chosen[rows]))
         second = load_sequence_network("closeup")(sequences, {name: values[rows] for name, values in features.items()})
         candidates["log_odds"][rows] = both_looks(features["odds"][rows], second)
+    rings_out = dies_away(features) & (candidates["end_s"] - candidates["start_s"] > RINGS_OUT_S)
+    candidates["log_odds"][rings_out] = np.minimum(candidates["log_odds"][rings_out], 0)
     return candidates
 
 
@@ -64,6 +68,12 @@ def first_look(scanned: Scanned, outlines: Features, chosen: Indices) -> Describ
     candidates, features = summarise(scanned, scanned.tracks.select(chosen)), describe(scanned, outlines, chosen)
     candidates["log_odds"] = features["odds"] = load_trees("judge")(features)
     return Described(candidates, features)
+
+
+def dies_away(features: Features) -> np.ndarray:
+    """Which tracks start with others, are loudest at once and then fade, with no talk beside them, as a bell's do."""
+    is_prompt = features["summit_place"] < np.maximum(STROKE_FRAMES / np.exp(features["length"]), STROKE_PART)
+    return is_prompt & (features["fall"] > STROKE_FALL_DB) & (features["starting_count"] > 1) & (features["speech"] < 0)
 
 
 def both_looks(first: np.ndarray, second: np.ndarray) -> np.ndarray:

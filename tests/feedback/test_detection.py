@@ -11,6 +11,7 @@ from howlkill.audio.source import ArraySource
 from howlkill.detection.blocks import plan_blocks
 from howlkill.detection.candidates import Evidence, new_candidates
 from howlkill.detection.find import pooled
+from howlkill.detection.tones import judge_tones
 from howlkill.detection.verdict import decide
 from howlkill.lab.acoustics import diffuse_room
 from howlkill.lab.simulate import Loop, closed_loop
@@ -72,6 +73,15 @@ SIGNALS = {
 def test_signal_tones_bells_and_hum_are_not_feedback(name):
     samples = SIGNALS[name](programme())
     assert np.array_equal(howlkill.dehowl(samples, RATE), samples)
+
+
+def test_a_track_that_only_dies_away_is_at_most_a_suspect(monkeypatch):
+    monkeypatch.setattr("howlkill.detection.tones.load_trees", lambda name: lambda features: features["length"] + 20)
+    monkeypatch.setattr("howlkill.detection.tones.sieve", lambda outlines, own: np.flatnonzero(own))
+    monkeypatch.setattr("howlkill.detection.tones.both_looks", lambda first, second: first)
+    (block,) = plan_blocks(ArraySource(0.2 * bell(437, 14, [0.25])[:, None], RATE))
+    found = judge_tones(block.analyse())
+    assert found["log_odds"][found["energy_db"].argmax()] == 0
 
 
 @pytest.mark.parametrize("gain", [1e-6, 1e6])
