@@ -74,6 +74,7 @@ def test_an_editor_listens_chooses_and_runs_the_command(run, page, level_db):
     assert level_db("out-reviewed.wav") == pytest.approx(level_db(name), abs=1)
     assert level_db("out-reviewed.wav", 1506, (5.6, 6.5)) < level_db(name, 1506, (5.6, 6.5)) - 6
 
+    page.evaluate("drawTimes = () => {}")  # the page must fit even before its scales are drawn again
     page.set_viewport_size({"width": 360, "height": 740})
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     run("detect", "clean.wav", "--review", "clean.html")
