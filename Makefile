@@ -1,4 +1,4 @@
-# Needs only Python 3.11 or later. Everything is installed into $(VENV).
+# Needs only Python 3.15 or later. Everything is installed into $(VENV).
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
@@ -26,7 +26,7 @@ bench: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks $${BENCH_AUDIO:+"$$BENCH_AUDIO"}
 
 $(BIN)/pip:
-	$(PYTHON) -c 'import sys; sys.exit("Python 3.11 or later is needed: set PYTHON" if sys.version_info < (3, 11) else 0)'
+	$(PYTHON) -c 'import sys; sys.exit("Python 3.15 or later is needed: set PYTHON" if sys.version_info < (3, 15) else 0)'
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.installed: pyproject.toml | $(BIN)/pip

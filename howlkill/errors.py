@@ -21,6 +21,6 @@ class HowlkillError(ValueError):
         sentence = self.reason if self.argument is None else f"{self.argument} {self.reason}"
         return sentence if self.path is None else f"{self.path}: {sentence}"
 
-    def renamed(self, old: str | os.PathLike[str], new: str | os.PathLike[str]) -> "HowlkillError":
+    def renamed(self, old: str | os.PathLike[str], new: str | os.PathLike[str]) -> HowlkillError:
         """This error with the path `new`, if it is about `old`: the same file, by the name that the user knows."""
         return HowlkillError(self.reason, path=new, argument=self.argument) if self.path == os.fspath(old) else self

@@ -39,7 +39,7 @@ class Event:
         """Its channels in a track that has `count`: all of them, if it names none."""
         return self.channels or tuple(range(count))
 
-    def shifted(self, by_s: float) -> "Event":
+    def shifted(self, by_s: float) -> Event:
         return replace(self, start_s=self.start_s + by_s, end_s=self.end_s + by_s)
 
 

@@ -25,7 +25,7 @@ class Timecode:
     drop_frame: bool = False
 
     @classmethod
-    def from_label(cls, label: str, fps: Fraction) -> "Timecode":
+    def from_label(cls, label: str, fps: Fraction) -> Timecode:
         """`01:00:00:00`, or `01:00:00;00` for drop-frame. Other text gives no start."""
         if not (match := _LABEL.fullmatch(label)):
             return cls(fps=fps)

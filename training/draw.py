@@ -1,12 +1,10 @@
 """Random numbers and curves for the simulations."""
 
 from collections.abc import Mapping
-from typing import TypeVar
 
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-Option = TypeVar("Option")
 Rng = np.random.Generator
 
 
@@ -14,7 +12,7 @@ def log_uniform(rng: Rng, low: float, high: float) -> float:
     return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
 
-def weighted(rng: Rng, odds: Mapping[Option, float]) -> Option:
+def weighted[Option](rng: Rng, odds: Mapping[Option, float]) -> Option:
     weights = np.array(list(odds.values()), float)
     return list(odds)[rng.choice(len(weights), p=weights / weights.sum())]
 

@@ -25,21 +25,21 @@ class Examples:
     def __len__(self) -> int:
         return len(self.about["label"])
 
-    def __getitem__(self, rows: np.ndarray) -> "Examples":
+    def __getitem__(self, rows: np.ndarray) -> Examples:
         return Examples(*({name: values[rows] for name, values in table.items()} for table in vars(self).values()))
 
     @classmethod
-    def of(cls, described: Described, scene: Scene, labels: np.ndarray, weights: np.ndarray) -> "Examples":
+    def of(cls, described: Described, scene: Scene, labels: np.ndarray, weights: np.ndarray) -> Examples:
         about = {"label": labels, "weight": weights, "scene": np.full(len(labels), scene.identity)}
         features = {name: values.astype(np.float32) for name, values in described.features.items()}
         return cls(features, about | {"candidate": described.candidates})
 
     @classmethod
-    def join(cls, parts: Sequence["Examples"]) -> "Examples":
+    def join(cls, parts: Sequence[Examples]) -> Examples:
         return cls(stacked([part.features for part in parts]), stacked([part.about for part in parts]))
 
     @property
-    def known(self) -> "Examples":
+    def known(self) -> Examples:
         return self[self.about["label"] != UNCLEAR]
 
     @property

@@ -30,7 +30,7 @@ class Truth:
     programme: np.ndarray
 
     @classmethod
-    def of(cls, scene: Scene) -> "Truth":
+    def of(cls, scene: Scene) -> Truth:
         if not scene.reference.size:
             return cls(scene, np.zeros((0, 0)), np.zeros((0, 0)))
         mixture, reference = (scan_transform(scene.rate).forward(x) for x in (scene.mixture, scene.reference))

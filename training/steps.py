@@ -14,7 +14,7 @@ from training import canceller, first_look, leveller, mapper, remover, second_lo
 from training.clips import Clip
 from training.examples import Examples
 from training.scenes import Scene
-from training.work import Item, Recipe, Result, for_each_scene
+from training.work import Item, Recipe, for_each_scene
 
 # How many scenes of each family the first look learns from, and the second. A seventh of them are held out.
 FIRST_SCENES = {
@@ -128,11 +128,11 @@ def validate(build: Build) -> None:
     print(validation.report(for_each_scene(validation.verdict_on, items)), flush=True)
 
 
-def _all(work: Callable[[Scene], list[Result] | None], items: list[Item]) -> list[Result]:
+def _all[Result](work: Callable[[Scene], list[Result] | None], items: list[Item]) -> list[Result]:
     return [each for its in for_each_scene(work, items) for each in its or ()]
 
 
-def _by_chance(work: Callable[[Scene], Result], share: Callable[[Scene], float], scene: Scene) -> Result | None:
+def _by_chance[Result](work: Callable[[Scene], Result], share: Callable[[Scene], float], scene: Scene) -> Result | None:
     return work(scene) if np.random.default_rng([1, scene.identity]).random() < share(scene) else None
 
 

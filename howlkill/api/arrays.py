@@ -3,7 +3,6 @@
 from contextlib import ExitStack
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,13 +18,11 @@ from howlkill.runtime.blas import one_blas_thread
 from howlkill.settings import DEFAULT_SETTINGS, Settings
 from howlkill.validation import check_settings
 
-Sample = TypeVar("Sample", bound=np.number)
-
 SURROUND_CHANNELS = 8
 
 
 @dataclass(frozen=True)
-class Separation(Generic[Sample]):
+class Separation[Sample: np.number]:
     """Audio split in two, so that `cleaned + removed` is the input.
 
     Attributes:
@@ -41,7 +38,7 @@ class Separation(Generic[Sample]):
     suspects: tuple[Event, ...]
 
 
-def dehowl(
+def dehowl[Sample: np.number](
     y: NDArray[Sample],
     sr: float,
     settings: Settings = DEFAULT_SETTINGS,
@@ -67,7 +64,7 @@ def dehowl(
     return _clean(np.asarray(y), sr, settings, axis, progress)[0]
 
 
-def separate(
+def separate[Sample: np.number](
     y: NDArray[Sample],
     sr: float,
     settings: Settings = DEFAULT_SETTINGS,
@@ -96,7 +93,7 @@ def detect(
         return find_in_tracks([source], settings, progress)
 
 
-def _clean(
+def _clean[Sample: np.number](
     y: NDArray[Sample], sr: float, settings: Settings, axis: int, progress: Progress
 ) -> tuple[NDArray[Sample], Findings]:
     source, lowest, full_scale = _open(y, sr, settings, axis)

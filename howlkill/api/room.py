@@ -17,6 +17,7 @@ from howlkill.runtime.blas import one_blas_thread
 from howlkill.settings import DEFAULT_SETTINGS, Settings
 from howlkill.storage.outputs import StrPath, check_outputs
 from howlkill.validation import check_settings
+lazy from howlkill.plot.equaliser import draw_notches
 
 # How near to howling a mode must be to be listed. Doubtful ringing may be notes, so it must come nearer.
 SURE_MARGIN_DB, DOUBTFUL_MARGIN_DB = 10.0, 6.0
@@ -48,8 +49,6 @@ def ringout(
         notes += [f"{path}: {note}" for note in its_notes]
     notches = rank_notches(howls, rings)
     if plot is not None:
-        from howlkill.plot.equaliser import draw_notches  # Matplotlib is slow to load
-
         draw_notches(plot, notches, overwrite=overwrite, inputs=paths)
     return Ringout(notches, tuple(notes))
 

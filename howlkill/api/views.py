@@ -19,6 +19,8 @@ from howlkill.results import Result
 from howlkill.settings import Settings
 from howlkill.storage.markers import check_marker_format, write_markers
 from howlkill.storage.outputs import StrPath
+lazy from howlkill.plot.picture import draw
+lazy from howlkill.review.page import write_review
 
 
 @dataclass(frozen=True)
@@ -70,8 +72,6 @@ class Views:
         with ExitStack() as files:
             tracks = _played(recording, repairs, files) if self.need_repair else []
             if self.plot is not None:
-                from howlkill.plot.picture import draw  # Matplotlib is slow to load
-
                 after, drawing = "After" if result.output else "After (a preview)", part_of(progress, 0, plot_share)
                 draw(
                     self.plot,
@@ -84,8 +84,6 @@ class Views:
                     threads=settings.threads,
                 )
             if self.review is not None:
-                from howlkill.review.page import write_review
-
                 write_review(
                     self.review,
                     tracks,

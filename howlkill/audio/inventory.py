@@ -9,9 +9,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+lazy from mutagen import MutagenError, flac
+
 from howlkill.audio.codecs import sndfile
 from howlkill.audio.pcm.chunks import Bytes, chunks_of
 from howlkill.audio.stale import is_stale, stale_notes
+lazy from howlkill.audio.codecs.probe import describe
 
 Inventory = dict[str, str]
 
@@ -56,8 +59,6 @@ def take_inventory(path: Path, *, with_picture: bool, channels: int) -> Inventor
             parts += _boxes(data, 0, data.size)
     tags = _flac_tags(path) if magic == b"fLaC" else sndfile.read_tags(path) if is_chunked else {}
     if not (is_chunked or magic == b"fLaC") or channels > 2:  # FFmpeg is slow to load, but knows the speakers
-        from howlkill.audio.codecs.probe import describe
-
         media_tags, media_parts = describe(path, with_picture=with_picture)
         tags, parts = tags or media_tags, parts + media_parts
     tags = {name.casefold(): value for name, value in tags.items()}
@@ -66,8 +67,6 @@ def take_inventory(path: Path, *, with_picture: bool, channels: int) -> Inventor
 
 
 def _flac_tags(path: Path) -> Inventory:
-    from mutagen import MutagenError, flac
-
     with suppress(MutagenError), path.open("rb") as file:
         found = flac.FLAC(file)
         extras = {"cover art": found.pictures, "the cue sheet": found.cuesheet}

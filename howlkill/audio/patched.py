@@ -26,12 +26,12 @@ class Patched:
     original: in order, and never overlapping.
     """
 
-    def __init__(self, original: Source, layers: Sequence["_Layer"] = ()) -> None:
+    def __init__(self, original: Source, layers: Sequence[_Layer] = ()) -> None:
         self.original, self._layers = original, layers
         self.rate, self.channels, self.frames = original.rate, original.channels, original.frames
         self.spans = _union(span for layer in layers for span in layer.spans)
 
-    def minus(self, patches: Iterable[Patch], files: ExitStack) -> "Patched":
+    def minus(self, patches: Iterable[Patch], files: ExitStack) -> Patched:
         """This source with more patches subtracted. It can be read until `files` closes."""
         return Patched(self.original, [*self._layers, _Layer(self, patches, files)])
 

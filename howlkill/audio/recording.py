@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO
 
 from howlkill.audio.pcm.adpcm import AdpcmBlocks, find_blocks
 from howlkill.audio.pcm.chunks import RIFF, Bytes
@@ -17,10 +17,13 @@ from howlkill.audio.pcm.recovery import Extent, compressed_wav_notes, find_exten
 from howlkill.audio.track import Track, check_limits, temporary_path, using_temporary_folder
 from howlkill.errors import HowlkillError
 from howlkill.storage.outputs import StrPath, explaining_os_errors, is_standard_stream
+lazy from howlkill.audio.codecs import decoding, endings, probe, sndfile
+lazy from howlkill.audio.codecs.sndfile import Encoding
+lazy from howlkill.audio.codecs.streams import Stream
 
-if TYPE_CHECKING:
-    from howlkill.audio.codecs.sndfile import Encoding
-    from howlkill.audio.codecs.streams import Stream
+# An alias stays lazy, where a dataclass would load the name itself.
+type _Encoding = Encoding
+type _Streams = Sequence[Stream]
 
 _VOC_SLACK_BYTES = 16  # writers disagree on whether a block's size counts its header
 
@@ -59,14 +62,14 @@ class AdpcmRecording(Recording):
 class SndfileRecording(Recording):
     """Decoded by libsndfile."""
 
-    encoding: "Encoding"
+    encoding: _Encoding
 
 
 @dataclass(frozen=True)
 class FfmpegRecording(Recording):
     """Decoded by FFmpeg, with one of `streams` for each track."""
 
-    streams: "Sequence[Stream]"
+    streams: _Streams
 
 
 @contextmanager
@@ -113,8 +116,6 @@ def _open(files: ExitStack, path: Path, local: Path, name: str, threads: int | N
         notes = [extent.note] if extent.note else []
         return PcmRecording(path, local, header.container, [track], notes, data.start, extent)
 
-    from howlkill.audio.codecs import sndfile
-
     if not _is_only_for_ffmpeg(data) and (decoded := sndfile.decode(files, local, name, threads=threads)):
         spool, encoding = decoded
         container = {"WAVEX": "wav", "RF64": "wav"}.get(encoding.format, encoding.format.lower())
@@ -124,8 +125,6 @@ def _open(files: ExitStack, path: Path, local: Path, name: str, threads: int | N
         if blocks := find_blocks(data):
             return AdpcmRecording(path, local, container, [spool], notes, data.start, blocks)
         return SndfileRecording(path, local, container, [spool], notes, data.start, encoding)
-
-    from howlkill.audio.codecs import decoding, endings
 
     try:
         media = decoding.decode(files, local, data, name)
@@ -142,8 +141,6 @@ def _open(files: ExitStack, path: Path, local: Path, name: str, threads: int | N
 
 def is_recording(path: Path) -> bool:
     """Whether a file's content is sound that can be read, at the cost of a look at its start."""
-    from howlkill.audio.codecs import probe, sndfile
-
     with suppress(OSError), path.open("rb") as file:
         data = Bytes(file)
         return (

@@ -31,6 +31,10 @@ from howlkill.storage.outputs import (
     is_standard_stream,
     same_file,
 )
+lazy from howlkill.audio.codecs import remux, sndfile, tags
+lazy from howlkill.audio.codecs.flac import splice_flac
+lazy from howlkill.audio.codecs.probe import layout_of
+lazy from howlkill.audio.inventory import lost_notes
 
 _FLAC_FORMAT = integer_format(24)
 _COPY_BYTES = 1 << 20
@@ -93,7 +97,7 @@ def _write_removed(path: Path, target: Target, repaired: Sequence[Repaired]) -> 
         write_encoded(path, target, removed, {})
 
 
-def _copy(source: Path, destination: Path) -> Generator[None, None, None]:
+def _copy(source: Path, destination: Path) -> Generator[None]:
     """Copy a step at a time, so that Ctrl-C need not wait for the end."""
     buffer = memoryview(bytearray(_COPY_BYTES))
     with source.open("rb", buffering=0) as reader, destination.open("wb") as writer:
@@ -106,17 +110,12 @@ def _encode_afresh(
     path: Path, target: Target, recording: Recording, repaired: Sequence[Repaired], threads: int | None
 ) -> list[str]:
     """Write a new file, and say what it lacks of the recording's."""
-    from howlkill.audio.codecs import tags
-    from howlkill.audio.inventory import lost_notes
-
     notes = []
     if target.keeps_container and isinstance(recording, SndfileRecording) and target.container != "ogg":
         _encode_as_before(path, recording, repaired[0], threads)
     elif isinstance(recording, FfmpegRecording) and (
         target.keeps_container or target.container not in SNDFILE_CONTAINERS
     ):
-        from howlkill.audio.codecs import remux
-
         notes = remux.rewrite(path, target, recording, repaired)
     else:
         notes = _convert(path, target, recording, repaired[0])
@@ -128,27 +127,18 @@ def _encode_afresh(
 
 
 def _encode_as_before(path: Path, recording: SndfileRecording, repaired: Repaired, threads: int | None) -> None:
-    from howlkill.audio.codecs import sndfile, tags
-
-    if recording.container == "flac":
-        from howlkill.audio.codecs.flac import splice_flac
-
-        if splice_flac(path, recording.file, repaired, threads):
-            return
+    if recording.container == "flac" and splice_flac(path, recording.file, repaired, threads):
+        return
     sndfile.encode(path, repaired, recording.encoding, tags.basic(recording), threads)
 
 
 def _convert(path: Path, target: Target, recording: Recording, repaired: Repaired) -> list[str]:
     """Write the one track of a recording where its timestamps and packets cannot go."""
-    from howlkill.audio.codecs import tags
-
     notes, layout = gap_notes(repaired.track.clock), None
     if target.container == "flac" and repaired.format.bits > 24 and not repaired.track.lossy:
         _check_flac_holds(repaired, target, tolerance=2.0**-23)
         notes.append("the samples were rounded to 24 bits for FLAC")
     if repaired.channels > 2:
-        from howlkill.audio.codecs.probe import layout_of
-
         layout = layout_of(recording.file)
     audio = played_audio(repaired, repaired.track.clock)
     return notes + write_encoded(path, target, [audio], tags.basic(recording), layout=layout)

@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+lazy from mutagen import MutagenError, apev2, id3
 
 from howlkill.audio.pcm.chunks import Bytes, chunks_of
 from howlkill.audio.repaired import Repaired
@@ -41,8 +42,6 @@ def drop_from_tags(tags: Any) -> list[str]:
 
 def without_stale_id3(block: bytes, dropped: list[str]) -> bytes:
     """An ID3v2 block of the same size and version. Its bytes change only if something has to go."""
-    from mutagen import MutagenError, id3
-
     with suppress(MutagenError):
         file = io.BytesIO(block)
         tags = id3.ID3(file, translate=False, load_v1=False)
@@ -57,8 +56,6 @@ def without_stale_id3(block: bytes, dropped: list[str]) -> bytes:
 
 
 def without_stale_ape(block: bytes, dropped: list[str]) -> bytes:
-    from mutagen import MutagenError, apev2
-
     with suppress(MutagenError):
         tags = apev2.APEv2(io.BytesIO(block))
         if names := drop_from_tags(tags):

@@ -9,6 +9,7 @@ from howlkill.audio.pcm.chunks import Bytes, chunks_of
 from howlkill.audio.recording import FfmpegRecording, Recording
 from howlkill.storage.outputs import explaining_os_errors
 from howlkill.timecode import Timecode
+lazy from howlkill.audio.codecs.ffmpeg import as_fraction, open_input, pictures_of
 
 _TIME_REFERENCE_AT = 338  # in the bext chunk: EBU Tech 3285
 _MOST_IXML_BYTES = 1 << 16
@@ -44,8 +45,6 @@ def _of_broadcast_wav(path: Path, rate: int) -> Timecode:
 
 
 def _of_video(path: Path) -> Timecode:
-    from howlkill.audio.codecs.ffmpeg import as_fraction, open_input, pictures_of  # PyAV is slow to load
-
     with open_input(path) as file:
         picture = next(iter(pictures_of(file)), None)
         if picture is None or not (stated := picture.average_rate or picture.guessed_rate):

@@ -22,6 +22,7 @@ from howlkill.storage.outputs import (
     is_standard_stream,
     replacing,
 )
+lazy from howlkill.audio.codecs import remux, sndfile
 
 SNDFILE_CONTAINERS = ("wav", "w64", "aiff", "caf", "au", "flac")
 
@@ -64,11 +65,8 @@ def write_encoded(
 ) -> list[str]:
     """Write one track or several to a temporary `path`, and return notes for the user."""
     if target.container in SNDFILE_CONTAINERS:
-        from howlkill.audio.codecs import sndfile
-
         sndfile.encode(path, audios[0], sndfile.encoding_for(target, audios[0], subtype), metadata)
         return []
-    from howlkill.audio.codecs import remux
 
     return remux.write_new(path, target, audios, metadata, layout)
 

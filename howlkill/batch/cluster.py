@@ -4,13 +4,14 @@ import logging
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy from distributed import Client, KilledWorker, as_completed
+lazy from distributed.comm import get_address_host_port
+lazy from distributed.versions import VersionMismatchWarning
 
 from howlkill.batch.jobs import Job, JobResult, crashed, failure, run_job
 from howlkill.errors import HowlkillError
-
-if TYPE_CHECKING:
-    from distributed import Client
 
 CONNECT_S = 10
 
@@ -20,15 +21,12 @@ def run_on_cluster(
 ) -> Iterator[tuple[int, JobResult]]:
     """Yield each job's index and outcome as it ends. Dask itself reruns the jobs of a worker that dies."""
     try:
-        from distributed import Client
-        from distributed.comm import get_address_host_port
-        from distributed.versions import VersionMismatchWarning
-    except ImportError:
+        warnings.filterwarnings("ignore", category=VersionMismatchWarning)  # a table of libraries, mostly harmless
+    except ImportError:  # that loaded Dask, which sets up its loggers as it does
         raise HowlkillError("--scheduler needs Dask: pip install 'howlkill[cluster]'") from None
 
     for name in ("distributed", "distributed.client", "tornado", "asyncio"):
         logging.getLogger(name).setLevel(logging.CRITICAL)  # they log tracebacks for what is reported here
-    warnings.filterwarnings("ignore", category=VersionMismatchWarning)  # a table of libraries, most of them harmless
     try:
         get_address_host_port(address)  # a client with a malformed address takes long to close
         client = Client(address, timeout=CONNECT_S, set_as_default=False)
@@ -46,16 +44,14 @@ def run_on_cluster(
         raise HowlkillError(f"{address}: the scheduler went away; run the command again to resume") from error
 
 
-def _check_version(client: "Client", address: str) -> None:
+def _check_version(client: Client, address: str) -> None:
     versions: Any = client.get_versions()
     ours, theirs = (versions[side]["packages"]["distributed"] for side in ("client", "scheduler"))
     if ours != theirs:
         raise HowlkillError(f"{address}: the scheduler has Dask {theirs} and this machine {ours}; install one version")
 
 
-def _outcomes(client: "Client", jobs: Sequence[Job], threads: int) -> Iterator[tuple[int, JobResult]]:
-    from distributed import KilledWorker, as_completed
-
+def _outcomes(client: Client, jobs: Sequence[Job], threads: int) -> Iterator[tuple[int, JobResult]]:
     futures = client.map(run_job, [_portable(job.on_threads(threads)) for job in jobs], pure=False)
     indices = {future.key: index for index, future in enumerate(futures)}
     pending = as_completed(futures, loop=client.loop, with_results=True, raise_errors=False)

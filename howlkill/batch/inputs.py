@@ -14,6 +14,7 @@ from howlkill.audio.containers import EXTENSIONS
 from howlkill.errors import HowlkillError
 from howlkill.results import Result
 from howlkill.storage.outputs import is_standard_stream
+lazy from howlkill.audio.recording import is_recording
 
 _SILENT_TYPES = ("text/", "image/", "application/json", "application/pdf")  # a corpus may have one for each recording
 
@@ -92,7 +93,6 @@ def _is_recording(file: Path) -> bool:
         return True
     if mimetypes.types_map.get(file.suffix.lower(), "").startswith(_SILENT_TYPES):
         return False
-    from howlkill.audio.recording import is_recording
 
     return is_recording(file)
 

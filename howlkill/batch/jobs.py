@@ -38,7 +38,7 @@ class Job:
     staging: Path | None = None
     version: str = __version__
 
-    def on_threads(self, threads: int | None) -> "Job":
+    def on_threads(self, threads: int | None) -> Job:
         return replace(self, settings=replace(self.settings, threads=threads))
 
 

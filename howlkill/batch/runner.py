@@ -11,6 +11,8 @@ from howlkill.batch.staging import publish, staging_in
 from howlkill.errors import HowlkillError
 from howlkill.progress import Progress
 from howlkill.results import Result
+lazy from howlkill.batch.cluster import run_on_cluster
+lazy from howlkill.batch.local import run_locally
 
 
 @dataclass(frozen=True)
@@ -40,18 +42,14 @@ class Runner:
                 self.progress(done / total)
         return [results[index] for index in range(len(jobs))]
 
-    def _outcomes(self, jobs: Sequence[Job]) -> Generator[tuple[int, JobResult], None, None]:
+    def _outcomes(self, jobs: Sequence[Job]) -> Generator[tuple[int, JobResult]]:
         if all(job.dry_run for job in jobs):
             yield from enumerate(map(run_job, jobs))
         elif self.scheduler:
-            from howlkill.batch.cluster import run_on_cluster
-
             yield from run_on_cluster(jobs, self.scheduler, self.cores or 1, self.tell)
         elif len(jobs) == 1:
             yield 0, run_job(jobs[0].on_threads(self.cores), self.progress)
         else:
-            from howlkill.batch.local import run_locally
-
             yield from run_locally(jobs, self.cores)
 
 

@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+lazy from filelock import FileLock, Timeout
+
 from howlkill.errors import HowlkillError
 from howlkill.storage.outputs import check_output, explaining_os_errors, keep_private
 from howlkill.storage.temporary import hidden_name
@@ -19,8 +21,6 @@ LOCK_NAME = ".howlkill.lock"
 @contextmanager
 def staging_in(folder: Path) -> Iterator[Path]:
     """Lock `folder` against other runs, and yield a hidden folder in it, which is gone when the block ends."""
-    from filelock import FileLock, Timeout
-
     with ExitStack() as stack:
         with explaining_os_errors(folder, "write"):
             try:

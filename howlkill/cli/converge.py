@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -11,10 +11,11 @@ from howlkill.cli.options import Force, Quiet
 from howlkill.cli.terminal import progress_bar, say, warn
 from howlkill.errors import HowlkillError
 from howlkill.settings import CAUCHY_METHOD_NAMES
-
-if TYPE_CHECKING:
-    from howlkill.lab.converge import Timing
-    from howlkill.lab.model import Model
+lazy from howlkill.lab.clips import Framing, Reading
+lazy from howlkill.lab.converge import Curve, Timing, means_by_measure, race, timings, write_curves
+lazy from howlkill.lab.figures import draw_convergence
+lazy from howlkill.lab.folder import Folder
+lazy from howlkill.lab.model import Model, magnitude_of
 
 _TAKEN_BY = {
     "alpha_howl": ("dirichlet", "dirichlet-extended"),
@@ -54,11 +55,6 @@ def converge(
       howlkill converge music/*.flac -o race
       howlkill converge song.wav -o race --method kl --method is -k 20 --seeds 3
     """
-    from howlkill.lab.clips import Framing, Reading
-    from howlkill.lab.converge import Curve, Timing, means_by_measure, race, timings, write_curves
-    from howlkill.lab.folder import Folder
-    from howlkill.lab.model import Model, magnitude_of
-
     shared = Model(method="kl", n_components=k, n_iter=iterations, accelerate=accelerate)
     names = list(dict.fromkeys(methods or CAUCHY_METHOD_NAMES))
     models = _models(shared, names, alpha_howl=alpha_howl, alpha_other=alpha_other, beta=beta, nu=nu)
@@ -77,8 +73,6 @@ def converge(
             magnitude = magnitude_of(clip.samples, reading.framing.at(clip.rate))
             curves += race(clip.name, magnitude, models, seeds, progress)
 
-    from howlkill.lab.figures import draw_convergence
-
     groups = means_by_measure(curves)
     times = list(timings(groups))
     write_curves(curves, folder)
@@ -93,7 +87,7 @@ def converge(
             _say_times(measure, [timing for timing in times if timing.measure == measure])
 
 
-def _models(shared: "Model", names: list[str], **options: Any) -> "list[Model]":
+def _models(shared: Model, names: list[str], **options: Any) -> list[Model]:
     """Give each method the options that are its own."""
     for option, value in options.items():
         if value is not None and not set(names) & set(_TAKEN_BY[option]):
@@ -104,7 +98,7 @@ def _models(shared: "Model", names: list[str], **options: Any) -> "list[Model]":
     ]
 
 
-def _say_times(measure: str, times: "list[Timing]") -> None:
+def _say_times(measure: str, times: list[Timing]) -> None:
     say()
     rows = (
         [

@@ -9,6 +9,14 @@ import typer
 from howlkill.cli import lab_options as lab
 from howlkill.cli.options import Force, Quiet
 from howlkill.cli.terminal import progress_bar, say, warn
+lazy from howlkill.audio.source import ArraySource
+lazy from howlkill.detection import find_feedback
+lazy from howlkill.lab.clips import Framing, Reading
+lazy from howlkill.lab.decompose import FILES, Decomposition, component_files, earlier_components
+lazy from howlkill.lab.figures import draw_factors
+lazy from howlkill.lab.folder import Folder
+lazy from howlkill.lab.model import Model, basis_names
+lazy from howlkill.settings import Settings
 
 
 def decompose(
@@ -38,14 +46,6 @@ def decompose(
       howlkill decompose talk.wav parts
       howlkill decompose gig.flac parts --method cauchy -k 50 --start 1:20 --duration 30
     """
-    from howlkill.audio.source import ArraySource
-    from howlkill.detection import find_feedback
-    from howlkill.lab.clips import Framing, Reading
-    from howlkill.lab.decompose import FILES, Decomposition, component_files, earlier_components
-    from howlkill.lab.folder import Folder
-    from howlkill.lab.model import Model, basis_names
-    from howlkill.settings import Settings
-
     model = Model(
         method=method,
         n_components=k,
@@ -67,8 +67,6 @@ def decompose(
     with progress_bar("Factorising", quiet=quiet) as progress:
         parts = Decomposition(clip, framing.at(clip.rate), model, events, progress)
     with progress_bar("Writing", quiet=quiet) as progress:
-        from howlkill.lab.figures import draw_factors
-
         parts.write(folder, progress)
         draw_factors(parts, folder)
 

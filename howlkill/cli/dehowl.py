@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -17,9 +17,8 @@ from howlkill.results import Result
 from howlkill.settings import DEFAULT_SETTINGS, METHOD_NAMES
 from howlkill.storage.event_lists import EventList
 from howlkill.storage.outputs import is_standard_stream
-
-if TYPE_CHECKING:
-    from howlkill.lab.paper import PaperRecipe
+lazy from howlkill.api.files import dehowl_file
+lazy from howlkill.lab.paper import PaperRecipe
 
 
 def _research(*names: str, metavar: str | None = None, help: str) -> Any:
@@ -146,8 +145,6 @@ def dehowl(
         refuse("--json and the audio cannot both go to stdout")
 
     def work(**manner: Any) -> Result:
-        from howlkill.api.files import dehowl_file
-
         listing = request.listing(path, alone=True)
         result = dehowl_file(path, output, settings, paper=request.paper, listing=listing, **extras, **manner)
         notes = (f"{events} lists nothing to remove",) if listing and not listing.findings.events else ()
@@ -156,9 +153,7 @@ def dehowl(
     run.one(work, [path, *request.files], list(extras.values()), output)
 
 
-def _recipe(**fields: Any) -> "PaperRecipe":
-    from howlkill.lab.paper import PaperRecipe
-
+def _recipe(**fields: Any) -> PaperRecipe:
     try:
         return PaperRecipe(**{name: value for name, value in fields.items() if value is not None})
     except HowlkillError as error:

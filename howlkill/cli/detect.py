@@ -14,6 +14,10 @@ from howlkill.cli.terminal import refuse_given, warn
 from howlkill.results import Result
 from howlkill.settings import DEFAULT_SETTINGS, Settings
 from howlkill.storage.outputs import check_outputs
+lazy from howlkill.api.files import detect_file
+lazy from howlkill.api.stems import write_performance_markers
+lazy from howlkill.batch.jobs import Job
+lazy from howlkill.storage.markers import check_marker_format
 
 FEEDBACK_FOUND = 3
 
@@ -58,15 +62,11 @@ def detect(
         refuse_given({"--review": review, "--plot": plot}, "is for one recording; give it the clearest stem")
         results = _detect_in_stems(paths, settings, labels, run)
     elif len(paths) > 1 or is_folder(paths[0]) or scheduler is not None:
-        from howlkill.batch.jobs import Job
-
         refuse_given({"--review": review, "--plot": plot, "--labels": labels}, "is for one recording, on this machine")
         inputs = run.gather(paths)
         files = list(dict.fromkeys(file for file, _ in inputs.files))
         results = run.many([Job(file, settings) for file in files], inputs.failures, files, None)
     else:
-        from howlkill.api.files import detect_file
-
         work = partial(detect_file, paths[0], settings, labels=labels, plot=plot, review=review)
         results = run.one(work, paths, [labels, plot, review], None)
     if check and any(result.events for result in results):
@@ -74,9 +74,6 @@ def detect(
 
 
 def _detect_in_stems(paths: list[Path], settings: Settings, labels: Path | None, run: Run) -> list[Result]:
-    from howlkill.api.stems import write_performance_markers
-    from howlkill.storage.markers import check_marker_format
-
     inputs = run.gather(paths)
     files = list(dict.fromkeys(file for file, _ in inputs.files))
     check_outputs([labels, run.report], overwrite=run.force, inputs=files)

@@ -3,7 +3,6 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from howlkill.audio.containers import EXTENSIONS, extension
 from howlkill.batch.inputs import check_collisions, is_folder
@@ -14,10 +13,11 @@ from howlkill.results import Result
 from howlkill.settings import Settings
 from howlkill.storage.event_lists import EventList, Listing
 from howlkill.storage.outputs import explaining_os_errors, is_standard_stream
+lazy from howlkill.batch.jobs import Job
+lazy from howlkill.batch.journal import read_journal
+lazy from howlkill.lab.paper import PaperRecipe
 
-if TYPE_CHECKING:
-    from howlkill.lab.paper import PaperRecipe
-
+type _Recipe = PaperRecipe  # an alias stays lazy, where a dataclass would load the name itself
 Plans = dict[Path, tuple[Settings, Listing | None]]
 """How to repair each recording."""
 
@@ -28,7 +28,7 @@ class Request:
 
     settings: Settings
     listed: EventList | None
-    paper: "PaperRecipe | None"
+    paper: _Recipe | None
 
     @property
     def files(self) -> list[Path]:
@@ -39,9 +39,6 @@ class Request:
 
 
 def clean_into(folder: Path, paths: list[Path], request: Request, run: Run, *, dry_run: bool, stems: bool) -> None:
-    from howlkill.batch.jobs import Job
-    from howlkill.batch.journal import read_journal
-
     looks_like_a_file = os.path.lexists(folder) or extension(folder) in EXTENSIONS or is_standard_stream(folder)
     if looks_like_a_file and not is_folder(folder):
         refuse(f"{folder}: is not a folder; to name the output itself, leave out -o: dehowl IN OUT")

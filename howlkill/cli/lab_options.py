@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -10,9 +10,7 @@ from howlkill.cli.options import time_option
 from howlkill.cli.terminal import say, warn
 from howlkill.settings import METHOD_NAMES
 from howlkill.storage.tables import text_table
-
-if TYPE_CHECKING:
-    from howlkill.lab.clips import Clip
+lazy from howlkill.lab.clips import Clip
 
 _ANALYSIS, _PRIORS = "Analysis", "Settings of particular methods"
 
@@ -39,7 +37,7 @@ Beta = Annotated[float | None, _option("--beta", panel=_PRIORS, metavar="BETA", 
 Nu = Annotated[float | None, _option("--nu", panel=_PRIORS, metavar="NU", help="Student's degrees of freedom.")]
 
 
-def warn_about(clip: "Clip") -> None:
+def warn_about(clip: Clip) -> None:
     for note in clip.notes:
         warn(f"{clip.name}: {note}")
 

@@ -11,6 +11,9 @@ from howlkill.cli.terminal import warn
 from howlkill.errors import HowlkillError
 from howlkill.runtime.blas import start_blas_on_one_thread
 from howlkill.runtime.process import keep_freed_memory
+lazy from howlkill.api.files import dehowl_file
+lazy from howlkill.cli.app import build_app
+lazy from howlkill.cli.run import Run
 
 EVERYDAY_COMMANDS = ("dehowl", "detect", "ringout")
 RESEARCH_COMMANDS = ("simulate", "score", "decompose", "converge", "sweep")
@@ -29,7 +32,6 @@ def launch(words: Sequence[str]) -> None:
     try:
         if command == "dehowl":
             _dehowl_if_plain(words[1:])
-        from howlkill.cli.app import build_app
 
         build_app([command] if command in COMMANDS else COMMANDS)(prog_name="howlkill")  # each takes time to set up
     except HowlkillError as error:
@@ -50,8 +52,6 @@ def _dehowl_if_plain(words: Sequence[str]) -> None:
     names = [word for word in words if word not in _FORCE | _QUIET]
     if len(names) != 2 or any(name.startswith("-") for name in names) or not os.path.isfile(names[0]):  # noqa: PTH113
         return
-    from howlkill.api.files import dehowl_file
-    from howlkill.cli.run import Run
 
     path, output = map(Path, names)
     run = Run(force=not _FORCE.isdisjoint(words), quiet=not _QUIET.isdisjoint(words))

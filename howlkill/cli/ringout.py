@@ -16,6 +16,7 @@ from howlkill.notches import Notch
 from howlkill.settings import DEFAULT_SETTINGS
 from howlkill.storage.notch_lists import notch_document
 from howlkill.storage.tables import text_table
+lazy from howlkill.api import room
 
 
 def ringout(
@@ -36,8 +37,6 @@ def ringout(
       howlkill ringout service.wav --plot notches.png
       howlkill ringout sundays --json
     """
-    from howlkill.api.room import ringout
-
     settings = options.make_settings(None, start, end, None, sensitivity=sensitivity)
     inputs = find_inputs(paths, recursive=True)
     if inputs.failures:
@@ -45,7 +44,7 @@ def ringout(
     if not (files := list(dict.fromkeys(file for file, _ in inputs.files))):
         raise HowlkillError("no recordings found", path=paths[0])
     with progress_bar(count(len(files), "recording")) as progress:
-        advice = ringout(files, settings, overwrite=force, plot=plot, progress=progress)
+        advice = room.ringout(files, settings, overwrite=force, plot=plot, progress=progress)
     if as_json:
         print(notch_document(advice), flush=True)
     else:

@@ -4,7 +4,6 @@ import sys
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from howlkill.batch.inputs import Inputs, find_inputs
 from howlkill.cli.summary import account, count
@@ -15,10 +14,9 @@ from howlkill.settings import Settings
 from howlkill.storage.event_lists import EventList
 from howlkill.storage.outputs import check_outputs, is_standard_stream
 from howlkill.storage.report import is_report, json_document, write_report
-
-if TYPE_CHECKING:
-    from howlkill.batch.jobs import Job
-    from howlkill.batch.stems import Survey
+lazy from howlkill.batch.jobs import Job
+lazy from howlkill.batch.runner import Runner
+lazy from howlkill.batch.stems import Survey, survey
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,7 +64,7 @@ class Run:
         return inputs
 
     def many(
-        self, jobs: Sequence["Job"], failures: Sequence[Result], inputs: Sequence[Path], folder: Path | None
+        self, jobs: Sequence[Job], failures: Sequence[Result], inputs: Sequence[Path], folder: Path | None
     ) -> list[Result]:
         """Run `jobs`. `failures` are the files that failed before they could become one."""
         # A run that resumes brings its own report up to date.
@@ -74,19 +72,15 @@ class Run:
         check_outputs([self.report], overwrite=overwrite_report, inputs=inputs)
         return self.conclude([*self._run(jobs, folder), *failures], many=True, overwrite_report=overwrite_report)
 
-    def survey(self, stems: Sequence[Path], settings: Settings, listed: EventList | None = None) -> "Survey":
+    def survey(self, stems: Sequence[Path], settings: Settings, listed: EventList | None = None) -> Survey:
         """Find which of a performance's stems carry which feedback."""
-        from howlkill.batch.stems import survey
-
         refuse_given({"--frequency": settings.frequencies_hz or None}, "cannot go with --stems; list it in --events")
         found = survey(stems, settings, listed, self._run)
         for note in found.notes:
             warn(note)
         return found
 
-    def _run(self, jobs: Sequence["Job"], folder: Path | None = None) -> list[Result]:
-        from howlkill.batch.runner import Runner
-
+    def _run(self, jobs: Sequence[Job], folder: Path | None = None) -> list[Result]:
         with progress_bar(count(len(jobs), "file"), quiet=self.quiet) as progress:
             return Runner(self.cores, self.scheduler, progress, warn).run(jobs, folder)
 

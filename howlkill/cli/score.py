@@ -11,6 +11,9 @@ import typer
 from howlkill.cli.lab_options import say_table
 from howlkill.cli.terminal import say, warn
 from howlkill.errors import HowlkillError
+lazy from howlkill.audio.recording import open_recording
+lazy from howlkill.audio.source import Source
+lazy from howlkill.lab.score import score as measure
 
 JSON_VERSION = 1
 
@@ -29,10 +32,6 @@ def score(
     Example:
       howlkill score clean.wav fixed.wav --mixture howling.wav
     """
-    from howlkill.audio.recording import open_recording
-    from howlkill.audio.source import Source
-    from howlkill.lab.score import score as measure
-
     with ExitStack() as files:
 
         def track_of(path: Path) -> Source:

@@ -4,17 +4,22 @@ from contextlib import ExitStack
 from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
+lazy import numpy as np
 
 from howlkill.cli.options import Force, time_option
 from howlkill.cli.terminal import say, warn
 from howlkill.errors import HowlkillError
 from howlkill.storage.times import format_time
-
-if TYPE_CHECKING:
-    from howlkill.lab.simulate import Loop, Programme
+lazy from howlkill.audio.containers import new_target
+lazy from howlkill.audio.writing import write_blockwise
+lazy from howlkill.lab.mixing import Mixture, open_programme, read_room
+lazy from howlkill.lab.simulate import TYPICAL_LOOPS, ClosedLoop, Feedback, Loop, PaperTones, Programme
+lazy from howlkill.results import Result
+lazy from howlkill.storage.outputs import check_outputs, replacing
+lazy from howlkill.storage.report import json_document
 
 _LOOP = "The loop (defaults are for loop / ringing / echo)"
 _SHORTEST_ECHO_S = 0.05  # the ear joins an earlier repeat to the sound itself
@@ -77,16 +82,6 @@ def simulate(
       howlkill simulate talk.wav call.wav --kind echo --delay 400
       howlkill simulate talk.wav tones.wav --kind paper --seed 7
     """
-    import numpy as np
-
-    from howlkill.audio.containers import new_target
-    from howlkill.audio.writing import write_blockwise
-    from howlkill.lab.mixing import Mixture, open_programme, read_room
-    from howlkill.lab.simulate import ClosedLoop, Feedback, PaperTones
-    from howlkill.results import Result
-    from howlkill.storage.outputs import check_outputs, replacing
-    from howlkill.storage.report import json_document
-
     holds_any_level = new_target(output).container in ("wav", "w64", "aiff", "caf", "au")
     truth = output.parent / f"{output.stem}.json"
     check_outputs([output, truth], overwrite=force, inputs=[clean, *([room] if room else [])])
@@ -123,17 +118,15 @@ def simulate(
     say(f"Wrote {output} and {truth}")
 
 
-def _loop_for(kind: Kind, programme: "Programme", **options: Any) -> "Loop":
+def _loop_for(kind: Kind, programme: Programme, **options: Any) -> Loop:
     """The typical loop of its kind, with the options that were given."""
-    from howlkill.lab.simulate import TYPICAL_LOOPS
-
     loop = TYPICAL_LOOPS["ringing" if kind is Kind.RINGING else "echo" if kind is Kind.ECHO else "howl"]
     if kind is not Kind.RINGING:
         loop = replace(loop, start_s=programme.frames / programme.rate / 5)
     return replace(loop, **{name: value for name, value in options.items() if value is not None})
 
 
-def _check_loop(loop: "Loop", programme: "Programme", path: Path) -> None:
+def _check_loop(loop: Loop, programme: Programme, path: Path) -> None:
     """It must fit the recording, and be what its true events will call it."""
     length_s, top_hz = programme.frames / programme.rate, programme.rate / 2
     if loop.start_s >= length_s:

@@ -2,19 +2,19 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import typer
+lazy from joblib import cpu_count
 
 from howlkill.cli import lab_options as lab
 from howlkill.cli.options import Force, Quiet
 from howlkill.cli.terminal import progress_bar, say
 from howlkill.errors import HowlkillError
-
-if TYPE_CHECKING:
-    from howlkill.lab.sweep import Cell, Summary
-
-Number = TypeVar("Number", int, float)
+lazy from howlkill.lab.clips import Framing, Reading
+lazy from howlkill.lab.figures import draw_sweep
+lazy from howlkill.lab.folder import Folder
+lazy from howlkill.lab.sweep import JOURNAL, Cell, Excerpt, Summary, Sweep, grid, read_journal
 
 RANKS = "5,10,50,100"
 ALPHAS_HOWL = "-300,-100,-30,-10,-3,0.01"
@@ -57,12 +57,6 @@ def sweep(
       howlkill sweep speech/*.wav -o speech-sweep
       howlkill sweep music/*.wav -o music-sweep --window 128ms -k 5,10 --alpha-howl=-100,-30,0.01
     """
-    from joblib import cpu_count
-
-    from howlkill.lab.clips import Framing, Reading
-    from howlkill.lab.folder import Folder
-    from howlkill.lab.sweep import JOURNAL, Excerpt, Sweep, grid, read_journal
-
     cells = grid(
         _numbers("-k", ranks or [RANKS], int),
         _numbers("--alpha-howl", alphas_howl or [ALPHAS_HOWL], float),
@@ -89,8 +83,6 @@ def sweep(
     with progress_bar("Sweeping", quiet=quiet) as progress:
         experiment.complete(known, output / JOURNAL, jobs, progress)
 
-    from howlkill.lab.figures import draw_sweep
-
     summaries = experiment.summarise(known)
     experiment.write_tables(known, folder)
     draw_sweep(summaries, folder)
@@ -98,7 +90,7 @@ def sweep(
         _say_best(summaries)
 
 
-def _numbers(option: str, lists: list[str], kind: Callable[[str], Number]) -> list[Number]:
+def _numbers[Number: (int, float)](option: str, lists: list[str], kind: Callable[[str], Number]) -> list[Number]:
     text = ",".join(lists)
     try:
         return [kind(part) for part in text.replace("−", "-").split(",")]
@@ -106,7 +98,7 @@ def _numbers(option: str, lists: list[str], kind: Callable[[str], Number]) -> li
         raise HowlkillError(f"{option} takes numbers with commas between, such as 5,10, not {text!r}") from None
 
 
-def _say_best(summaries: "dict[Cell, Summary]") -> None:
+def _say_best(summaries: dict[Cell, Summary]) -> None:
     ranked = sorted(summaries, key=lambda cell: summaries[cell].sdr_improvement_db)
     rows = (
         [

@@ -7,6 +7,8 @@ from contextlib import ExitStack, contextmanager
 from threading import Lock
 from typing import NoReturn
 
+lazy from rich import console, progress
+
 from howlkill.progress import Progress, ignore_progress
 
 LONG_WORK_S = 0.5
@@ -60,8 +62,6 @@ def progress_bar(description: str, *, quiet: bool = False) -> Iterator[Progress]
 
 @contextmanager
 def _visible_bar(description: str) -> Iterator[Progress]:
-    from rich import console, progress
-
     columns = (progress.TextColumn("{task.description}", markup=False), *progress.Progress.get_default_columns()[1:])
     with progress.Progress(
         *columns, console=console.Console(stderr=True), transient=True, redirect_stdout=False

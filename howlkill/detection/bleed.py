@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
+lazy import soxr
 
 from howlkill.audio.source import Source
 from howlkill.dsp.ridge import FLANK_BINS, TINY_POWER, ridge_transform
@@ -62,8 +63,6 @@ def _spectra(source: Source, start_s: float, length_s: float, rate: int) -> np.n
     size = max(round(length_s * rate), stft.size)
     samples = source.read(start, start + math.ceil((size + 1) * source.rate / rate))
     if source.rate != rate:
-        import soxr
-
         samples = soxr.resample(samples.T, source.rate, rate).T
     return stft.whole_frames(samples[:, :size])
 

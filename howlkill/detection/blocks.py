@@ -32,7 +32,7 @@ class Block:
     def scan(self) -> Scan:
         return scan(self.source, self.frames, self.balance)
 
-    def analyse(self) -> "Scanned":
+    def analyse(self) -> Scanned:
         scanned = self.scan()
         tracks = link(scanned.peaks)
         middle = self.frames.start + (tracks.start + tracks.end) // 2

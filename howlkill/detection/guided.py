@@ -46,7 +46,7 @@ class Search:
     places: dict[int, _Place]
 
     @classmethod
-    def of(cls, source: Source, spans_s: Ranges, settings: Settings) -> "Search":
+    def of(cls, source: Source, spans_s: Ranges, settings: Settings) -> Search:
         if settings.events is None:
             return cls(source, None, dict(enumerate(_Place(spans_s, *_around(hz)) for hz in settings.frequencies_hz)))
         duration_s = source.frames / source.rate

@@ -78,7 +78,7 @@ def _over_time(scan: Scan, frames: slice, hz: np.ndarray) -> Features:
     frame, position = np.arange(len(scan.total_db))[frames], hz[:, None] / scan.bin_hz
     own_db = scan.level_at(frame, position)
     flanks_db = (scan.level_at(frame, position - FLANK_BINS) + scan.level_at(frame, position + FLANK_BINS)) / 2
-    features = {"level_spread": own_db.std(axis=1), "flank_spread": flanks_db.std(axis=1)}
+    features: Features = {"level_spread": own_db.std(axis=1), "flank_spread": flanks_db.std(axis=1)}
     for name, values_db in {
         "contrast": own_db - flanks_db,
         "share": own_db - scan.total_db[frame],

@@ -51,7 +51,7 @@ class Peaks:
     prominence_db: Floats
     channels: NDArray[np.bool_]
 
-    def __getitem__(self, members: np.ndarray) -> "Peaks":
+    def __getitem__(self, members: np.ndarray) -> Peaks:
         return Peaks(*(field[members] for field in vars(self).values()))
 
 

@@ -98,7 +98,7 @@ class Tracks:
         steps[self.first] = steps[self.first + 1]
         return steps
 
-    def select(self, chosen: Indices) -> "Tracks":
+    def select(self, chosen: Indices) -> Tracks:
         sizes = self.sizes[chosen]
         members = np.repeat(self.first[chosen] - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum())
         return Tracks(self.peaks[members], sizes)

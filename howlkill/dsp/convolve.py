@@ -25,7 +25,7 @@ class BlockSpectra:
     length: int
 
     @classmethod
-    def of(cls, samples: np.ndarray, late: int, early: int = 0) -> "BlockSpectra":
+    def of(cls, samples: np.ndarray, late: int, early: int = 0) -> BlockSpectra:
         """Of one channel, for filters that reach `late` samples into the past and `early` into the future."""
         length, reach = len(samples), late + early
         count = BLOCKS_AT_ONCE * -(-length // (BLOCKS_AT_ONCE * FILTERS_PER_BLOCK * reach))

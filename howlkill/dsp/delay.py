@@ -35,7 +35,7 @@ def band_ripple(power: NDArray[np.float32], bin_hz: float) -> tuple[NDArray[np.f
     bands = power[: len(power) // width * width].reshape(-1, width)
     envelope = bands.mean(axis=1, keepdims=True) + np.float32(1e-20)
     ripple = np.log(bands + DEEPEST_DIP * envelope)
-    return ripple - ripple.mean(axis=1, keepdims=True), envelope
+    return np.subtract(ripple, ripple.mean(axis=1, keepdims=True)), envelope
 
 
 def find_repeat(samples: NDArray[np.float32], rate: int, low_hz: float, high_hz: float) -> Repeat | None:

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
+lazy import soxr
 
 from howlkill.dsp.stft import Stft
 
@@ -34,7 +35,7 @@ class FineSpectrum:
     envelope: Floats
 
     @classmethod
-    def of(cls, samples: Floats) -> "FineSpectrum":
+    def of(cls, samples: Floats) -> FineSpectrum:
         """Of samples at `RATE`."""
         magnitude = np.abs(TRANSFORM.whole_frames(np.pad(samples, TRANSFORM.hop // 2))[:, :BINS])
         floor = RANGE * coarse(magnitude.mean(axis=0), ENVELOPE_BINS).max() + np.float32(1e-20)
@@ -52,8 +53,6 @@ class FineSpectrum:
 
 def at_loop_rate(samples: Floats, rate: int) -> Floats:
     """One channel at `RATE`, with no offset and unit level."""
-    import soxr
-
     samples = samples - samples.mean()
     samples = soxr.resample(samples / (np.abs(samples).max() or 1), rate, RATE)
     return samples / (samples.std() or 1)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+lazy import psutil
 
 from howlkill.audio.recording import open_recording
 from howlkill.dsp.stft import WINDOW_PEDESTALS, Stft, fast_size
@@ -108,8 +109,6 @@ class Reading:
 
 
 def available_bytes() -> float:
-    import psutil
-
     limits = [psutil.virtual_memory().available]
     if hasattr(psutil, "RLIMIT_AS"):
         process = psutil.Process()

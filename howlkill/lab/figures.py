@@ -1,7 +1,7 @@
 """The experiments' pictures."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,14 +9,13 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import LogFormatter, MaxNLocator
 from numpy.typing import NDArray
+lazy import librosa
 
 from howlkill.lab.converge import Mean
 from howlkill.lab.folder import Folder
 from howlkill.storage.outputs import replacing
-
-if TYPE_CHECKING:
-    from howlkill.lab.decompose import Decomposition
-    from howlkill.lab.sweep import Cell, Summary
+lazy from howlkill.lab.decompose import Decomposition
+lazy from howlkill.lab.sweep import Cell, Summary
 
 EARLY_ITERATIONS = 10
 RANGE_DB = 50
@@ -52,7 +51,7 @@ def draw_convergence(groups: Mapping[str, Sequence[Mean]], folder: Folder) -> No
     _save(figure, folder, "convergence.png")
 
 
-def draw_sweep(summaries: "Mapping[Cell, Summary]", folder: Folder) -> None:
+def draw_sweep(summaries: Mapping[Cell, Summary], folder: Folder) -> None:
     limit_db = max(1, *(abs(summary.sdr_improvement_db) for summary in summaries.values()))
     gains_db = {cell: summary.sdr_improvement_db for cell, summary in summaries.items()}
     figure = _heat_maps(gains_db, "{:.1f}", mark_best=True, cmap="RdBu", vmin=-limit_db, vmax=limit_db)
@@ -64,7 +63,7 @@ def draw_sweep(summaries: "Mapping[Cell, Summary]", folder: Folder) -> None:
     _save(figure, folder, "failures.png")
 
 
-def _heat_maps(values: "Mapping[Cell, float]", style: str, *, mark_best: bool, **colours: Any) -> Figure:
+def _heat_maps(values: Mapping[Cell, float], style: str, *, mark_best: bool, **colours: Any) -> Figure:
     """A map of α_howl × α_other for each K, and one of β × K."""
     maps: dict[tuple[str, str, str], dict[tuple[Any, Any], float]] = {}
     for cell, value in sorted(values.items(), key=lambda item: item[0].method == "l1"):
@@ -93,10 +92,8 @@ def _heat_maps(values: "Mapping[Cell, float]", style: str, *, mark_best: bool, *
     return figure
 
 
-def draw_factors(parts: "Decomposition", folder: Folder) -> None:
+def draw_factors(parts: Decomposition, folder: Folder) -> None:
     """A row for each basis: its spectrum on the left and its activation on the right."""
-    import librosa
-
     W, H, rank = parts.factors.W, parts.factors.H, len(parts.factors.H)
     figure = Figure(figsize=(13, 2 + 0.25 * min(rank, MOST_LABELS)), layout="constrained")
     spectra, activations = figure.subplots(1, 2, sharey=True)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from joblib import Parallel, delayed
 from numpy.typing import NDArray
+lazy import librosa
 
 from howlkill import __version__
 from howlkill.audio.source import ArraySource
@@ -73,15 +74,13 @@ class Excerpt:
     digest: str
 
     @classmethod
-    def of(cls, clip: Clip, rate: int) -> "Excerpt":
+    def of(cls, clip: Clip, rate: int) -> Excerpt:
         samples = clip.samples.mean(axis=0)
         if not samples.any():
             raise HowlkillError("is silent in mono, so there is nothing to score against", path=clip.name)
         digest = hashlib.sha256(f"{clip.rate}".encode() + samples.tobytes()).hexdigest()[:16]
         samples /= np.abs(samples).max()
         if clip.rate != rate:
-            import librosa
-
             samples = librosa.resample(samples, orig_sr=clip.rate, target_sr=rate)
         return cls(clip.name, samples, digest)
 

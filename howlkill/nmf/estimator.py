@@ -4,6 +4,7 @@ from dataclasses import dataclass, fields
 from typing import Any, Self
 
 from numpy.typing import ArrayLike
+lazy from sklearn.utils import InputTags, Tags, TargetTags, TransformerTags
 
 from howlkill.errors import HowlkillError
 from howlkill.nmf.arguments import non_negative_matrix
@@ -62,8 +63,6 @@ class NMF:
         return self
 
     def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import InputTags, Tags, TargetTags, TransformerTags  # only scikit-learn calls this
-
         return Tags(None, TargetTags(False), TransformerTags(["float32"]), input_tags=InputTags(positive_only=True))
 
     def _fitted(self) -> Matrix:

@@ -59,7 +59,7 @@ def levels_db(
     steady tone stands out from a changing programme.
     """
 
-    def strip(first: int) -> NDArray[np.float32]:
+    def strip(first: int) -> np.ndarray:
         edges_s = view.edges_s[first : first + STRIP_COLUMNS + 1]
         return np.max([_cells(track, edges_s, view.edges_hz) for track in tracks], axis=0)
 
@@ -96,7 +96,7 @@ def _mean_power(track: Patched, stft: Stft, start: int, stop: int) -> NDArray[np
         if track.touches(first, last):
             after = _summed_power(stft, samples - track.removed(first, last))
         total += before, after
-    return total.max(axis=1) / count
+    return np.divide(total.max(axis=1), count)
 
 
 def _summed_power(stft: Stft, samples: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -25,7 +25,7 @@ MOMENTUM = 0.8
 
 def clipped_samples(samples: Floats) -> NDArray[np.bool_]:
     """Which of one channel's samples sit on a ceiling: an extreme value that is far commoner than those just below."""
-    clipped, extremes = np.zeros(len(samples), bool), (samples.max(), samples.min())
+    clipped, extremes = np.zeros(len(samples), bool), (float(samples.max()), float(samples.min()))
     for extreme, beyond in zip(extremes, (np.greater, np.less), strict=True):
         if abs(extreme) > max(LOWEST_CEILING, LOPSIDED_SHARE * max(map(abs, extremes))):
             upper = samples[beyond(samples, UPPER_SHARE * extreme)] / extreme

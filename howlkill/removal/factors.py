@@ -44,9 +44,9 @@ class Parts:
 
 def split(bands: Bands, method_name: str, *, track_cost: bool = False) -> Parts:
     method = find_method(method_name)
-    data = np.sqrt(bands.power) if method.exponent == 1 else bands.power
-    unit = data.mean()
-    data = data / unit
+    values = np.sqrt(bands.power) if method.exponent == 1 else bands.power
+    unit = values.mean()
+    data: Floats = np.divide(values, unit)
     programme = _without_ridges(bands, data)
     howl_bases = [basis for ridge in bands.ridges for basis in _howl_bases(bands, ridge, data)]
     howl_bases += [basis for zone in bands.zones for basis in _zone_bases(bands, zone, data, programme)]
@@ -100,7 +100,7 @@ def _programme_bases(bands: Bands, programme: Floats) -> list[tuple[Floats, Floa
         programme[np.unique(part)].mean(axis=0) + SPECTRUM_FLOOR * overall
         for part in np.array_split(pool, min(PROGRAMME_BASES, len(pool)))
     ]
-    loudness = programme.sum(axis=1) / len(spectra)
+    loudness: Floats = np.divide(programme.sum(axis=1), len(spectra))
     return [(spectrum / spectrum.sum(), loudness) for spectrum in spectra]
 
 

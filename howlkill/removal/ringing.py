@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
 
 import numpy as np
+lazy import soxr
 
 from howlkill.audio.channels import ChannelView
 from howlkill.audio.patched import Span
@@ -151,7 +152,5 @@ def _apply(source: Source, filters: list[_Filter], start: int, length: int) -> P
 
 def _filtered(samples: fine.Floats, rate: int, taps: fine.Floats) -> fine.Floats:
     """One channel through a filter that works at the loop's rate."""
-    import soxr
-
     blocks = BlockSpectra.of(soxr.resample(samples, rate, fine.RATE), LATE_TAPS, EARLY_TAPS)
     return soxr.resample(blocks.filtered(frequency_response(taps, blocks.size, EARLY_TAPS)), fine.RATE, rate)

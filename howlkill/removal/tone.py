@@ -70,8 +70,8 @@ def fit_tone(spectra: NDArray[np.complex64], ridge: Ridge, stft: Stft, length: i
     if frames < FEWEST_FRAMES:
         return None
     # A band of a spectrogram is the spectrogram of that band moved down to 0 Hz, at a far lower sample rate.
-    low = max(0, (ridge.column.min() - MARGIN_BINS) // 4 * 4)
-    size = -(-(ridge.column.max() + MARGIN_BINS - low) // 8) * 8
+    low = max(0, (int(ridge.column.min()) - MARGIN_BINS) // 4 * 4)
+    size = -(-(int(ridge.column.max()) + MARGIN_BINS - low) // 8) * 8
     cells = (slice(None), ridge.frames, slice(low, low + size))
     narrow, band = Stft(size, size // 4, analytic=True), spectra[cells]
     baseband = narrow.inverse(band, (frames - 1) * narrow.hop + 1)

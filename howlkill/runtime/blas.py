@@ -5,6 +5,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+lazy import threadpoolctl
+
 from howlkill.runtime.threads import available_cores
 
 ONE_THREAD_ENVIRONMENT = dict.fromkeys(
@@ -30,11 +32,9 @@ def one_blas_thread() -> Iterator[None]:
         yield
         return
 
-    from threadpoolctl import threadpool_limits
-
     _holders.append(None)
     try:
-        with threadpool_limits(1, user_api="blas"):
+        with threadpoolctl.threadpool_limits(1, user_api="blas"):
             yield
     finally:
         _holders.pop()
@@ -42,9 +42,7 @@ def one_blas_thread() -> Iterator[None]:
 
 def blas_threads() -> int:
     """How many threads BLAS may use. Apple's Accelerate cannot be asked, so then it is what was asked of it."""
-    from threadpoolctl import threadpool_info
-
-    if counts := [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]:
+    if counts := [pool["num_threads"] for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas"]:
         return min(counts)
     limit = os.environ.get("VECLIB_MAXIMUM_THREADS", "")
     return 1 if _holders else max(int(limit), 1) if limit.isdecimal() else available_cores()

@@ -4,6 +4,7 @@ import atexit
 import gc
 import signal
 import sys
+lazy import ctypes
 
 _STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")  # no system has them all
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
@@ -36,10 +37,7 @@ def collect_garbage_seldom() -> None:
 
 def keep_freed_memory() -> None:
     """Stop glibc from giving each block's arrays back to the system, only to fault them in again for the next."""
-    if sys.platform == "linux":
-        import ctypes
-
-        if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-            mallopt(_M_TRIM_THRESHOLD, 64 << 20)
-            mallopt(_M_MMAP_THRESHOLD, 32 << 20)
-            mallopt(_M_ARENA_MAX, 1)  # what one thread frees, another can use
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_TRIM_THRESHOLD, 64 << 20)
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_M_ARENA_MAX, 1)  # what one thread frees, another can use

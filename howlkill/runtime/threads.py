@@ -6,10 +6,6 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from threading import Event
-from typing import TypeVar
-
-Job = TypeVar("Job")
-Result = TypeVar("Result")
 
 MOST_THREADS = 4  # beyond this they mostly wait for the interpreter
 WORKING_MIB = 200  # for the jobs that run at once, however many cores there are
@@ -17,10 +13,10 @@ HEAVY_JOB_MIB = 100  # what it takes to repair a few seconds of 48 kHz stereo
 
 
 def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
-def map_in_order(
+def map_in_order[Job, Result](
     work: Callable[[Job], Result], jobs: Sequence[Job], threads: int | None, *, job_mib: int = HEAVY_JOB_MIB
 ) -> Iterator[Result]:
     """Like `map`, on threads that run only a little ahead of the consumer, so that results never pile up.
@@ -42,7 +38,7 @@ def map_in_order(
 
 
 @contextmanager
-def in_background(steps: Generator[None, None, None], threads: int | None) -> Iterator[None]:
+def in_background(steps: Generator[None], threads: int | None) -> Iterator[None]:
     """Have the `steps` taken by the end of the block: beside it, unless there is to be only one thread.
 
     If the block fails or is interrupted, the rest of them are not taken.

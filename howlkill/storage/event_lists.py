@@ -90,7 +90,7 @@ def _parse_json(text: str) -> dict[str, Listing | None]:
         document = json.loads(text)
     except json.JSONDecodeError as error:
         raise HowlkillError(f"line {error.lineno}: not valid JSON: {error.msg}") from None
-    except (RecursionError, ValueError):
+    except RecursionError, ValueError:
         document = None
     if not isinstance(document, dict) or not isinstance(document.get("files"), list):
         raise HowlkillError('is not what --json prints: it has no list of "files"')

@@ -4,14 +4,14 @@ import json
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from howlkill.storage.outputs import explaining_os_errors
 
-Value = TypeVar("Value")
 
-
-def read_entries(path: Path, version: int, parse: Callable[[dict[str, Any]], Mapping[str, Value]]) -> dict[str, Value]:
+def read_entries[Value](
+    path: Path, version: int, parse: Callable[[dict[str, Any]], Mapping[str, Value]]
+) -> dict[str, Value]:
     """All that `parse` makes of the lines. Later ones replace earlier ones, and a missing file has none."""
     known: dict[str, Value] = {}
     with explaining_os_errors(path, "read"), suppress(FileNotFoundError), path.open("rb") as file:

@@ -1,11 +1,14 @@
 import csv
+import json
+import re
+import shutil
 import struct
+import subprocess
 from fractions import Fraction
 from pathlib import Path
 
 import av
 import numpy as np
-import opentimelineio as otio
 import pytest
 
 from howlkill import Event, Findings, detect_file
@@ -21,31 +24,47 @@ def write(name, timecode, title="a.mov"):
     return write_markers(name, FINDINGS, timecode, duration_s=4000, channels=[1], overwrite=False, inputs=[title])
 
 
+def read_back(name, *options):
+    """As OpenTimelineIO reads it. That has no build for this Python, so it runs as a program."""
+    if not shutil.which("otioconvert"):
+        pytest.skip("needs OpenTimelineIO's otioconvert")
+    subprocess.run(["otioconvert", "-i", name, "-o", "read.otio", *options], check=True)
+    return json.loads(Path("read.otio").read_text())
+
+
+def edl_frames(name, fps):
+    (track,) = read_back(name, "-a", f"rate={float(fps)}")["tracks"]["children"]
+    return [clip["source_range"]["start_time"]["value"] for clip in track["children"] if "media_references" in clip]
+
+
 @pytest.mark.parametrize(("fps", "start"), [*CASES, (Fraction(24000, 1001), "01:00:00:00")])
 def test_timecodes_agree_with_opentimelineio(fps, start):
-    timecode = Timecode.from_label(start, fps)
-    assert timecode.frame(0) == otio.opentime.from_timecode(start, float(fps)).value
-    for frame in range(0, 120_000, 7):
-        time = otio.opentime.RationalTime(frame, float(fps))
-        assert timecode.label(frame) == otio.opentime.to_timecode(time, float(fps), ";" in start)
+    timecode, minute = Timecode.from_label(start, fps), 60 * round(fps)
+    frames = sorted({*range(0, 120_000, 293), *(n * minute + step for n in range(1, 12) for step in range(-48, 2, 2))})
+    frames.append(max(frames[-1] + 2, timecode.frame(0)))
+    cuts = [f"{timecode.label(frame)} {timecode.label(frame + 1)}" for frame in frames]
+    Path("a.edl").write_text("".join(f"{n:03} A V C {cut} {cut}\n" for n, cut in enumerate(cuts, 1)))
+    assert timecode.label(timecode.frame(0)) == start
+    assert edl_frames("a.edl", fps) == frames
+    assert not re.search(rf":\d[1-9]:00;0[0-{round(fps) // 15 - 1}]", " ".join(cuts))  # the numbers that are dropped
 
 
 @pytest.mark.parametrize(("fps", "start"), CASES)
 def test_premiere_and_resolve_markers_are_read_back(fps, start):
     timecode, name = Timecode.from_label(start, fps), "<a> & \x1b\n001 b.mov"
     assert write("m.xml", timecode, name) == write("m.edl", timecode, name) == []
-    origin, frames = otio.opentime.from_timecode(start, float(fps)).value, [int(59.5 * fps), int(3700 * fps)]
+    origin, frames = timecode.frame(0), [int(59.5 * fps), int(3700 * fps)]
 
-    timeline = otio.adapters.read_from_string(Path("m.xml").read_text(), "fcp_xml")
-    assert (timeline.name, timeline.global_start_time.value) == ("<a> & ??001 b.mov", origin)
-    markers = timeline.tracks.markers
-    assert [marker.name for marker in markers] == ["Howl 1", "Suspect howl 2"]
-    assert [marker.marked_range.start_time.value for marker in markers] == frames
-    assert markers[0].marked_range.end_time_exclusive().to_seconds() == pytest.approx(61, abs=1.01 / fps)
+    timeline = read_back("m.xml")
+    assert (timeline["name"], timeline["global_start_time"]["value"]) == ("<a> & ??001 b.mov", origin)
+    markers = timeline["tracks"]["markers"]
+    assert [marker["name"] for marker in markers] == ["Howl 1", "Suspect howl 2"]
+    assert [marker["marked_range"]["start_time"]["value"] for marker in markers] == frames
+    duration = markers[0]["marked_range"]["duration"]
+    assert (frames[0] + duration["value"]) / duration["rate"] == pytest.approx(61, abs=1.01 / fps)
 
     text = Path("m.edl").read_text()
-    clips = otio.adapters.read_from_string(text, "cmx_3600", rate=float(fps)).find_clips()
-    assert [clip.source_range.start_time.value - origin for clip in clips] == frames
+    assert edl_frames("m.edl", fps) == [origin + frame for frame in frames]
     assert ("FCM: DROP FRAME" in text) == (";" in start)
     assert f"|M:Howl 1: 2740 Hz; 30 dB removed |D:{int(61 * fps) + 1 - frames[0]}\n" in text
 

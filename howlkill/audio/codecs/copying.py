@@ -23,7 +23,7 @@ def add_copy(output: OutputContainer, old: Stream, target: Target) -> Stream | N
     try:
         _add_like(trial, old, target)
         trial.start_encoding()
-    except (ValueError, av.FFmpegError):
+    except ValueError, av.FFmpegError:
         return None
     finally:
         with suppress(av.FFmpegError):  # some muxers cannot end a file that has no packets

@@ -48,7 +48,7 @@ def decode(files: ExitStack, path: Path, data: Bytes, name: str) -> Decoded:
                         reached_s = max(reached_s, (packet.pts + (packet.duration or 0)) * float(packet.time_base))
                     if (stream := packet.stream) and stream.index in decoders:
                         decoders[stream.index].feed(packet)
-            except (av.InvalidDataError, av.EOFError):
+            except av.InvalidDataError, av.EOFError:
                 notes.append(f"the file is damaged: nothing after {reached_s:.2f} s can be read")
             decoders = {index: decoder for index, decoder in decoders.items() if decoder.succeeded}
             if not decoders:

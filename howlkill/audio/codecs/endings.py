@@ -1,12 +1,9 @@
 """Whether a compressed file is whole."""
 
-from typing import TYPE_CHECKING
+lazy from av.container import InputContainer
 
 from howlkill.audio.pcm.chunks import Bytes
 from howlkill.audio.pcm.recovery import cut_off_note
-
-if TYPE_CHECKING:
-    from av.container import InputContainer
 
 MAX_PRIMING_FRAMES = 2112  # which a container may show or hide
 _MAX_SHORTFALL_S = 0.1  # a whole file may end this much before its stated length
@@ -24,7 +21,7 @@ def ogg_notes(data: Bytes, reached_s: float) -> list[str]:
     return [] if whole and header[_OGG_FLAGS_AT] & _OGG_LAST_PAGE else [cut_off_note(reached_s)]
 
 
-def cut_off_notes(file: "InputContainer", data: Bytes, container: str, reached_s: float) -> list[str]:
+def cut_off_notes(file: InputContainer, data: Bytes, container: str, reached_s: float) -> list[str]:
     if container == "ogg":
         return ogg_notes(data, reached_s)
     if container in ("avi", "asf"):

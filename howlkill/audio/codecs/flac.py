@@ -34,7 +34,7 @@ def splice_flac(path: Path, source: Path, audio: Repaired, threads: int | None) 
         return False
     md5 = hashlib.md5(usedforsecurity=False)
 
-    def digest() -> Generator[None, None, None]:
+    def digest() -> Generator[None]:
         stored = SampleFormat("signed", audio.format.bits // 8)
         for span in blocks(0, audio.frames, audio.channels):
             md5.update(stored.pack(audio.codes(*span)))
@@ -50,7 +50,7 @@ def splice_flac(path: Path, source: Path, audio: Repaired, threads: int | None) 
                 output.writelines(_frames(packets, audio, int.from_bytes(stream_info[_BLOCK_SIZE])))
             output.seek(len(_FILE_START) + _MD5.start)
             output.write(md5.digest())
-    except (_Irregular, av.FFmpegError):
+    except _Irregular, av.FFmpegError:
         return False
     return True
 

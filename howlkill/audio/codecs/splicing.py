@@ -145,7 +145,7 @@ class _Splicer:
         wanted = self.audio.read(self._start(first + 1), self._start(first + len(before)))
         wanted = wanted.reshape(self.audio.channels, -1, AAC_FRAME)
 
-        def error_power(earlier: Sequence[av.Packet], later: Sequence[av.Packet]) -> NDArray[np.float32]:
+        def error_power(earlier: Sequence[av.Packet], later: Sequence[av.Packet]) -> np.ndarray:
             return np.square(_decode_seams(earlier, later, self.old) - wanted).mean(axis=2)
 
         # Even the old packets never decode the same way twice, if they have bands of random noise.

@@ -4,10 +4,10 @@ import re
 from contextlib import ExitStack
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import TYPE_CHECKING
 
 import av
 import numpy as np
+lazy from av.packet import PktSideDataT
 
 from howlkill.audio.codecs import dolby
 from howlkill.audio.codecs.ffmpeg import SAMPLE_FORMATS, as_fraction, codes_of
@@ -16,9 +16,6 @@ from howlkill.audio.samples import INT32, integer_format
 from howlkill.audio.track import Spool, check_limits
 from howlkill.errors import HowlkillError
 
-if TYPE_CHECKING:
-    from av.packet import PktSideDataT
-
 AAC_FRAME = 1024  # samples of each channel in a packet of AAC-LC
 _GAPLESS_CONTAINERS = ("flac", "ogg", "mp3", "mp2", "adts", "wav")  # a gap in their timestamps is lost audio
 MAX_LOST_S = 600  # a longer jump is a wrong timestamp
@@ -26,7 +23,7 @@ _MAX_STRAY_FRAMES = 10  # damage can decode as a few frames of another rate or l
 _MAX_PADDING = 4096  # frames
 _ROUNDING_S, _VORBIS_JITTER_S = 0.002, 0.05  # how far a timestamp may be off
 _BATCH_SAMPLES = 1 << 18
-_NEW_LINK: "tuple[PktSideDataT, ...]" = ("strings_metadata", "new_extradata")
+_NEW_LINK: tuple[PktSideDataT, ...] = ("strings_metadata", "new_extradata")
 _ITUNES_LENGTH = re.compile(r"\s*(?:[0-9A-F]{8} ){3}([0-9A-F]{16})", re.IGNORECASE)  # in the tag iTunSMPB
 
 

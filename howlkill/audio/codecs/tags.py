@@ -4,15 +4,17 @@ import shutil
 import tempfile
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy import mutagen
+lazy from av.container import InputContainer
+lazy from mutagen import flac, mp4, oggflac, oggopus, oggvorbis
 
 from howlkill.audio.codecs import sndfile
 from howlkill.audio.pcm.chunks import Bytes
 from howlkill.audio.recording import FfmpegRecording, Recording
 from howlkill.audio.stale import drop_from_tags, without_stale_ape, without_stale_id3
-
-if TYPE_CHECKING:
-    from av.container import InputContainer
+lazy from howlkill.audio.codecs.ffmpeg import open_input
 
 _ID3V1_BYTES, _APE_FOOTER_BYTES = 128, 32
 
@@ -24,14 +26,13 @@ def basic(recording: Recording) -> dict[str, str]:
     """The tags that any format can take, such as title and artist, by FFmpeg's names."""
     if not isinstance(recording, FfmpegRecording):
         return sndfile.read_tags(recording.file)
-    from howlkill.audio.codecs.ffmpeg import open_input
 
     with open_input(recording.file) as file:
         found = {key.lower(): value for key, value in of_media(file).items()}
     return {key: found[key].encode(errors="replace").decode() for key in sndfile.TAG_NAMES if key in found}
 
 
-def of_media(file: "InputContainer") -> dict[str, str]:
+def of_media(file: InputContainer) -> dict[str, str]:
     """A file's tags, which Ogg keeps in its stream."""
     found = {**file.metadata, **(file.streams.audio[0].metadata if file.format.name == "ogg" else {})}
     return {key: value for key, value in found.items() if key != "iTunSMPB"}
@@ -59,9 +60,6 @@ def carry(recording: Recording, output: Path, container: str, *, changed: bool) 
 
 
 def _load(path: Path, container: str) -> Any:
-    import mutagen
-    from mutagen import flac, mp4, oggflac, oggopus, oggvorbis
-
     with suppress(mutagen.MutagenError), path.open("rb") as file:
         if container == "ogg":
             return mutagen.File(file, [oggvorbis.OggVorbis, oggopus.OggOpus, oggflac.OggFLAC])
@@ -70,9 +68,6 @@ def _load(path: Path, container: str) -> Any:
 
 
 def _carry_inner_tags(source_path: Path, output_path: Path, container: str, *, changed: bool) -> list[str]:
-    import mutagen
-    from mutagen import flac
-
     source, output = _load(source_path, container), _load(output_path, container)
     if source is None or output is None:
         return []

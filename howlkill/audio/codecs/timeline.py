@@ -32,7 +32,7 @@ class Timeline:
         """How much later than the last run predicts a frame is stamped."""
         return (timestamp - self._timestamps[-1]) * self._tick_s - (frame - self._frames[-1]) / self._rate
 
-    def from_zero(self) -> "Timeline":
+    def from_zero(self) -> Timeline:
         """The same runs, with the first at time 0."""
         moved = Timeline(self._rate, self._time_base)
         for frame, timestamp in zip(self._frames, self._timestamps, strict=True):

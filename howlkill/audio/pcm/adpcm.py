@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+lazy import av
 
 from howlkill.audio.pcm.chunks import AIFF, RIFF, Bytes
 from howlkill.audio.repaired import Repaired
@@ -25,8 +26,6 @@ class AdpcmBlocks:
 
     def changed_bytes(self, audio: Repaired) -> Iterator[tuple[int, bytes]]:
         """What to overwrite, and where, in a copy of the file."""
-        import av
-
         for start, stop in audio.spans:
             encoder = av.AudioCodecContext.create(self.encoder, "w")
             assert isinstance(encoder, av.AudioCodecContext)

@@ -39,7 +39,7 @@ def read_header(data: Bytes) -> Header | None:
     parser = _wave if magic in (b"RIFF", b"RIFX", b"RF64", b"BW64", b"riff") else parsers.get(magic)
     try:
         header = parser(data) if parser else None
-    except (struct.error, KeyError, OverflowError):  # a part is missing, or names a compressed format
+    except struct.error, KeyError, OverflowError:  # a part is missing, or names a compressed format
         return None
     return header if header and header.format.is_supported and header.offset <= data.size else None
 
