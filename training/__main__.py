@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from howlkill import __version__
-from training.clips import KINDS, Clip, find_clips, hold_out, synthesise_clip, synthesise_room
+from training.clips import HELD_OUT, KINDS, Clip, find_clips, into_folds, synthesise_clip, synthesise_room
 from training.gather import gather
 from training.steps import STEPS, Build
 from training.work import on_every_core
@@ -53,7 +53,7 @@ def prepare(options: argparse.Namespace) -> Build:
         folders.insert(0, work / "debian")
     make_many("rooms", ROOMS, synthesise_room)
     make_many("music", MUSIC_CLIPS, synthesise_clip, soundfonts=options.soundfonts)
-    clips = hold_out([clip for folder in (*folders, work / "music") for clip in find_clips(folder)])
+    clips = into_folds([clip for folder in (*folders, work / "music") for clip in find_clips(folder)])
     rooms = sorted((work / "rooms").glob("*.wav")) + sorted(options.rooms.glob("*.*") if options.rooms else [])
     recordings = [clip for clip in clips if not clip.path.is_relative_to(work / "music")]
     return Build(clips, recordings, rooms, options.scale, _origin(clips, options.scale))
@@ -62,7 +62,7 @@ def prepare(options: argparse.Namespace) -> Build:
 def _origin(clips: list[Clip], scale: float) -> dict[str, object]:
     minutes = Counter[str]()
     for clip in clips:
-        minutes[f"{clip.kind}{', held out' * clip.held_out}"] += clip.duration_s / 60  # type: ignore[assignment]
+        minutes[f"{clip.kind}{', held out' * (clip.fold == HELD_OUT)}"] += clip.duration_s / 60  # type: ignore[assignment]
     described = ["git", "-C", Path(__file__).parent, "describe", "--always", "--dirty"]
     return {
         "version": __version__,

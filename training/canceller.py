@@ -16,10 +16,11 @@ from training.scenes import Scene
 
 LINES = 1500  # drawn from each scene
 FINER = 4  # the error is measured on lines this much closer than the estimate's, since a mode is narrower still
-LEAST_LOG_ODDS = -2.5
+LEAST_LOG_ODDS = -2.0
+UNLISTED_SHARE = 0.1  # of the scenes come with no modes, as a label may
 SCENES_PER_BATCH = 16
 HARMLESS = 2e-3  # of the programme's energy
-WORSE_WEIGHT = 2.0
+WORSE_WEIGHT = 1.0
 QUIET_BANDS_WEIGHT = 0.4
 
 
@@ -43,7 +44,9 @@ def lines_of(scene: Scene) -> Lines | None:
     if not len(found) or found["log_odds"][0] < LEAST_LOG_ODDS:
         return None
     span = slice(round(found["start_s"][0] * scene.rate), round(found["end_s"][0] * scene.rate))
-    estimates = estimate(fine.at_loop_rate(scene.mixture[0, span], scene.rate))
+    rng = np.random.default_rng(scene.identity)
+    modes_hz = np.trim_zeros(found["modes_hz"][0]) if rng.random() > UNLISTED_SHARE else []
+    estimates = estimate(fine.at_loop_rate(scene.mixture[0, span], scene.rate), modes_hz)
     size = FINER * fine.TRANSFORM.size
     mixture, reference = (
         soxr.resample(x[0, span], scene.rate, fine.RATE)
@@ -61,7 +64,7 @@ def lines_of(scene: Scene) -> Lines | None:
     envelope = fine.smoothed(programme, FINER * 500)
     quiet = (envelope / envelope.max() + 1e-5) ** -0.75
 
-    rng, ringing = np.random.default_rng(scene.identity), power * np.abs(best) ** 2
+    ringing = power * np.abs(best) ** 2
     stakes = (ringing, power, ringing * quiet, power * quiet, np.sqrt(power))
     chance = sum(x / (x.sum() + 1e-30) for x in stakes)
     drawn = rng.choice(len(chance), LINES, p=chance / chance.sum())

@@ -15,7 +15,8 @@ from training.draw import Rng, rms, weighted
 from training.rooms import ROOM_RATE, make_room
 
 KINDS = ("speech", "music", "notes", "ambience", "sampled", "synthetic")
-HELD_OUT_SHARE = 0.2
+HELD_OUT_SHARE = 0.2  # of the time
+FOLDS, HELD_OUT = 3, -1
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Clip:
     kind: str
     artist: str
     duration_s: float
-    held_out: bool = False
+    fold: int = 0
 
 
 def find_clips(folder: Path) -> list[Clip]:
@@ -37,23 +38,30 @@ def find_clips(folder: Path) -> list[Clip]:
     return [Clip(p, p.parent.name, credits.get(p, p.stem.split("_")[0]), sf.info(p).duration) for p in paths]
 
 
-def hold_out(clips: list[Clip]) -> list[Clip]:
-    """Mark a share of each kind as not to be learned from: whole artists, so that the test is on strangers."""
-    durations_s, allowance_s, chosen = Counter(), Counter(), set()
+def into_folds(clips: list[Clip]) -> list[Clip]:
+    """Hold out a share of each kind, and deal the rest evenly: whole artists, so that every test is on strangers."""
+    durations_s, allowance_s, folds = Counter(), Counter(), {}
     for clip in clips:
         durations_s[clip.artist, clip.kind] += clip.duration_s
         allowance_s[clip.kind] += HELD_OUT_SHARE * clip.duration_s
     for artist, kind in sorted(durations_s, key=lambda key: zlib.crc32(key[0].encode())):
         if durations_s[artist, kind] <= allowance_s[kind]:
             allowance_s[kind] -= durations_s[artist, kind]
-            chosen.add((artist, kind))
-    return [replace(clip, held_out=(clip.artist, clip.kind) in chosen) for clip in clips]
+            folds[artist, kind] = HELD_OUT
+    dealt_s = {kind: np.zeros(FOLDS) for kind in KINDS}
+    for (artist, kind), duration_s in durations_s.most_common():
+        if (artist, kind) not in folds:
+            folds[artist, kind] = fold = int(dealt_s[kind].argmin())
+            dealt_s[kind][fold] += duration_s
+    return [replace(clip, fold=folds[clip.artist, clip.kind]) for clip in clips]
 
 
 def excerpt(choices: list[Clip], duration_s: float, rate: int, rng: Rng, *, joined: bool) -> np.ndarray:
     """Part of a clip, or of several end to end, at a random pitch and unit level."""
     parts: list[np.ndarray] = []
     odds = np.array([1.0 if clip.kind == "speech" else min(clip.duration_s, 300) ** 0.6 for clip in choices])
+    _, artists = np.unique([clip.artist for clip in choices], return_inverse=True)
+    odds /= np.bincount(artists, odds)[artists] ** 0.4  # a prolific artist teaches less by the minute
     while (missing_s := duration_s - sum(map(len, parts)) / rate) > 0.3 and (joined or not parts):
         clip = choices[rng.choice(len(choices), p=odds / odds.sum())]
         if not parts or rng.random() < 0.4:

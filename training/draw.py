@@ -31,7 +31,7 @@ def gain(db: float | np.ndarray) -> np.ndarray:
 
 
 def rms(samples: np.ndarray) -> float:
-    return float(np.sqrt(np.mean(np.square(samples, dtype=float)))) + 1e-12
+    return float(np.linalg.norm(samples)) / samples.size**0.5 + 1e-12
 
 
 def oscillate(hz: np.ndarray, rate: int, rng: Rng) -> np.ndarray:

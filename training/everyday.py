@@ -47,10 +47,17 @@ def _ring(most_frames: int, large: bool, rate: int, rng: Rng, longest_s: float =
     )
     for ratio in ratios / ratios.min() * rng.normal(1, 0.015, len(ratios)):
         if (partial_hz := hz * ratio / 2**large) < 0.48 * rate:
-            beat = 1 + rng.random() ** 2 * np.cos(2 * np.pi * (log_uniform(rng, 0.1, 5) * time_s + rng.random()))
-            decay = 1e-3 ** (time_s / ring_s * ratio ** rng.uniform(0, 1.8))
-            ring += gain(rng.normal(0, 8)) * beat * decay * np.sin(2 * np.pi * partial_hz * time_s)
+            own_ring_s = ring_s / ratio ** rng.uniform(0, 1.8)
+            heard_s = time_s[: round(2 * own_ring_s * rate)]  # by then it has lost 120 dB
+            beat = 1 + rng.random() ** 2 * _sine(log_uniform(rng, 0.1, 5) * heard_s + rng.random())
+            decay = np.exp(np.log(1e-3) / own_ring_s * heard_s)
+            ring[: len(heard_s)] += gain(rng.normal(0, 8)) * beat * decay * _sine(partial_hz * heard_s)
     return ring
+
+
+def _sine(cycles: np.ndarray) -> np.ndarray:
+    """In single precision, which is several times as quick."""
+    return np.sin(2 * np.pi * (cycles - np.rint(cycles)).astype(np.float32))
 
 
 def _beeps(frames: int, rate: int, rng: Rng) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 from howlkill.detection.blocks import Scanned
 from howlkill.detection.candidates import Described, Features
 from howlkill.detection.tones import dies_away
+from training.clips import FOLDS
 from training.labels import FEEDBACK, PROGRAMME, UNCLEAR, Truth, label_tracks
 from training.scenes import Scene
 
@@ -17,7 +18,7 @@ PROGRAMME_WEIGHTS = {"everyday": 0.4, "music": 2.0, "notes": 1.5}
 
 @dataclass(frozen=True)
 class Examples:
-    """One row a candidate. `about` holds its label and weight, and may hold its scene and its `CANDIDATE`."""
+    """One row a candidate. `about` holds its label and weight, and may hold its scene, fold and `CANDIDATE`."""
 
     features: Features
     about: dict[str, np.ndarray]
@@ -30,7 +31,7 @@ class Examples:
 
     @classmethod
     def of(cls, described: Described, scene: Scene, labels: np.ndarray, weights: np.ndarray) -> Examples:
-        about = {"label": labels, "weight": weights, "scene": np.full(len(labels), scene.identity)}
+        about = {"label": labels, "weight": weights, "fold": np.full(len(labels), scene.fold)}
         features = {name: values.astype(np.float32) for name, values in described.features.items()}
         return cls(features, about | {"candidate": described.candidates})
 
@@ -46,6 +47,11 @@ class Examples:
     def lesson(self) -> tuple[Features, np.ndarray, np.ndarray]:
         """The features, labels and weights."""
         return self.features, self.about["label"], self.about["weight"]
+
+    @property
+    def folds(self) -> list[np.ndarray]:
+        """The rows of each fold's artists."""
+        return [self.about["fold"] == fold for fold in range(FOLDS)]
 
     def by_scene(self) -> dict[int, np.ndarray]:
         """Each scene's rows, which lie together."""

@@ -4,8 +4,6 @@ import numpy as np
 
 from howlkill.detection.blocks import plan_blocks
 from howlkill.detection.features import outline
-from howlkill.detection.surroundings import describe
-from howlkill.detection.tones import sieve
 from howlkill.models.network import Network, logistic
 from howlkill.models.trees import Trees
 from training.boost import fit_trees
@@ -29,17 +27,6 @@ def outlines_of(scene: Scene) -> list[Examples]:
             chance = np.where(labels == FEEDBACK, 1, np.minimum(1, SIEVE_SAMPLE * appeal / appeal.sum() + 0.02))
             examples = Examples(outlines, {"label": labels, "weight": weights / chance})
             parts.append(examples[rng.random(len(labels)) < chance])
-    return parts
-
-
-def tracks_of(scene: Scene) -> list[Examples]:
-    """Every feature of the tracks that pass the sieve."""
-    truth, parts = Truth.of(scene), []
-    for scanned in (block.analyse() for block in plan_blocks(scene.source)):
-        if scanned.own.any() and len(chosen := sieve(outlines := outline(scanned), scanned.own)):
-            labels, weights = labelled_tracks(truth, scanned)
-            features = {name: x.astype(np.float32) for name, x in describe(scanned, outlines, chosen).items()}
-            parts.append(Examples(features, {"label": labels[chosen], "weight": weights[chosen]}))
     return parts
 
 

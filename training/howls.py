@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import signal
 
+from howlkill.dsp.fades import fade
 from training.draw import Rng, gain, log_uniform, oscillate, rms, wander, weighted
 from training.loops import Rooms, draw_frequency_hz
 
@@ -35,6 +36,11 @@ def wild_howl(programme: np.ndarray, rate: int, rooms: Rooms, rng: Rng, hz: floa
     """Squeals as field recordings show them: drifting, jumping, pulsing, rough, overdriven, several at once."""
     length = min(int(log_uniform(rng, 0.5, 12) * rate), len(programme))
     hz, envelope = hz or draw_frequency_hz(rng, rate), _wild_envelope(length, rate, rng)
+    if length > 2 * rate and rng.random() < 0.3:  # the loop rings faintly for a while before it takes off
+        ring_db = rng.uniform(-36, -14) + rng.uniform(1, 5) * wander(rng, length, rate, log_uniform(rng, 0.3, 2))
+        takeoff_s, time_s = rng.uniform(0.2, 0.5) * length / rate, np.arange(length) / rate
+        grown = gain(np.minimum(log_uniform(rng, 25, 150) * (time_s - takeoff_s), 0))
+        envelope = grown * envelope + (1 - grown) * gain(ring_db)
     howl = _wild_tone(hz, envelope, rate, rng)
     for _ in range(weighted(rng, {0: 6, 1: 2, 2: 1, 4: 1})):
         other_hz = hz * (1 + rng.normal(0, 0.04) if rng.random() < 0.5 else log_uniform(rng, 0.4, 2.5))
@@ -50,8 +56,7 @@ def wild_howl(programme: np.ndarray, rate: int, rooms: Rooms, rng: Rng, hz: floa
     if rng.random() < 0.75:
         howl = _overdriven(howl, rng)
     if rng.random() < 0.35:  # the amplifier's hiss and the cabinet's rattle come up with the gain
-        hiss = signal.lfilter([1], [1, -rng.uniform(0, 0.97)], rng.standard_normal(length))
-        howl = howl + hiss / rms(hiss) * rms(howl) * gain(rng.uniform(-38, -10)) * envelope ** rng.uniform(0, 1)
+        howl = howl + _hiss(length, rng) * rms(howl) * gain(rng.uniform(-38, -10)) * envelope ** rng.uniform(0, 1)
     if length < len(programme) or rng.random() < 0.5:  # or else the recording was cut out of the howl
         howl = howl * signal.windows.tukey(length, min(1, log_uniform(rng, 0.03, 0.6) * rate / length))
     if rng.random() < 0.15:  # the hand that holds the microphone bumps it first
@@ -60,9 +65,32 @@ def wild_howl(programme: np.ndarray, rate: int, rooms: Rooms, rng: Rng, hz: floa
         howl[: len(bump)] += bump / rms(bump) * rms(howl) * gain(rng.uniform(-15, 3))
     if rng.random() < 0.3:
         howl = signal.oaconvolve(howl, rooms())
-    howl = howl[: len(programme)] / rms(howl[:length]) * rms(programme) * gain(rng.uniform(-5, 20))
-    start = rng.integers(len(programme) - len(howl) + 1)
-    return np.pad(howl, (start, len(programme) - len(howl) - start))
+    return _placed(howl[: len(programme)] / rms(howl[:length]), programme, rng)
+
+
+def saturated_howl(programme: np.ndarray, rate: int, rooms: Rooms, rng: Rng) -> np.ndarray:
+    """An amplifier held hard against its rails: one steady, harsh tone, over the noise of all that gain."""
+    length = min(int(log_uniform(rng, 0.8, 10) * rate), len(programme))
+    bend = log_uniform(rng, 2e-5, 1e-3) * wander(rng, length, rate, log_uniform(rng, 0.2, 3))
+    tone = np.sin(oscillate(log_uniform(rng, 250, 0.2 * rate) * (1 + bend), rate, rng))
+    howl = _overdriven(tone + gain(rng.uniform(-55, -25)) * rng.standard_normal(length), rng, (2, 30))
+    howl *= gain(log_uniform(rng, 0.15, 2.5) * wander(rng, length, rate, log_uniform(rng, 0.2, 2)))
+    howl += _hiss(length, rng) * rms(howl) * gain(rng.uniform(-40, -15))
+    if length < len(programme):  # or else the recording was cut out of the howl
+        howl = fade(howl, *(round(log_uniform(rng, 0.02, 0.3) * rate) for _ in range(2)))
+    return _placed(howl / rms(howl), programme, rng)
+
+
+def _hiss(length: int, rng: Rng) -> np.ndarray:
+    hiss = signal.lfilter([1], [1, -rng.uniform(0, 0.97)], rng.standard_normal(length))
+    return hiss / rms(hiss)
+
+
+def _placed(howl: np.ndarray, programme: np.ndarray, rng: Rng) -> np.ndarray:
+    """A howl of unit level, at some time and level against the programme."""
+    spare = len(programme) - len(howl)
+    start = rng.integers(spare + 1)
+    return np.pad(howl * rms(programme) * gain(rng.uniform(-5, 20)), (start, spare - start))
 
 
 def recurring_bursts(programme: np.ndarray, rate: int, rooms: Rooms, rng: Rng) -> np.ndarray:
@@ -116,9 +144,9 @@ def _wild_tone(hz: float, envelope: np.ndarray, rate: int, rng: Rng) -> np.ndarr
     return envelope * ((1 + in_phase) * np.sin(phase) + quadrature * np.cos(phase))
 
 
-def _overdriven(howl: np.ndarray, rng: Rng) -> np.ndarray:
+def _overdriven(howl: np.ndarray, rng: Rng, drives: tuple[float, float] = (0.3, 15)) -> np.ndarray:
     """Saturation adds harmonics and intermodulation, which the loudspeaker then colours."""
-    fine = signal.resample_poly(howl / np.abs(howl).max(), 3, 1) * log_uniform(rng, 0.3, 15)
+    fine = signal.resample_poly(howl / np.abs(howl).max(), 3, 1) * log_uniform(rng, *drives)
     bias = rng.uniform(0, 0.6) * (rng.random() < 0.45)
     bent = signal.resample_poly(np.tanh(fine + bias) - np.tanh(bias), 1, 3)
     coloured = signal.lfilter([1, -1], [1, -0.99], signal.lfilter([1, *rng.normal(0, 0.3, 4)], [1], bent))

@@ -6,8 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from howlkill.detection.blocks import Block, Scanned
-from howlkill.detection.overview import in_steps
-from howlkill.detection.scan import band_power, scan_transform
+from howlkill.detection.scan import band_power, in_steps, scan_transform
 from howlkill.dsp.ridge import power_of
 from howlkill.dsp.stft import fast_size
 from training.scenes import Scene
@@ -16,6 +15,7 @@ FEEDBACK, PROGRAMME, UNCLEAR = 1, 0, -1
 RINGING_GAIN_DB = -4.0  # with more to spare than this, a PA is neither clearly at fault nor clearly sound
 RINGING_SHARE = 0.025
 STABLE = ("ringing", "resonant")
+AUDIBLE_FRAMES = 30  # a mode is weighed against about two seconds of the programme
 MODE_REACH_HZ = 1.5
 MODE_GAIN, NO_MODE_GAIN = 4.0, 1.5  # in power, against the same PA at a safe gain
 TALKS = {"speech": 1, "mixed": UNCLEAR, "everyday": UNCLEAR, "tones": UNCLEAR}
@@ -74,9 +74,9 @@ def label_map(truth: Truth, block: Block) -> tuple[np.ndarray, np.ndarray]:
 
 
 def label_tracks(truth: Truth, scanned: Scanned) -> tuple[np.ndarray, np.ndarray]:
-    """Each track's label, and its share of the scene's feedback energy.
+    """Each track's label, and its share of the scene's feedback energy or, if that is more, its audibility.
 
-    Harmonics, faint side modes and notes that the loop merely coloured are `UNCLEAR`, and are not learned from.
+    Harmonics, inaudible side modes and notes that the loop merely coloured are `UNCLEAR`, and are not learned from.
     """
     tracks, feedback, programme = scanned.tracks, truth.feedback, truth.programme
     if not feedback.size:
@@ -90,6 +90,13 @@ def label_tracks(truth: Truth, scanned: Scanned) -> tuple[np.ndarray, np.ndarray
     loud &= tracks.most(on_track) > 2e-3 * programme.sum(axis=1).mean()
     lasting = (tracks.sizes >= 12) & (share > 0.02) if truth.scene.kind == "ringing" else share > 1e-3
     is_feedback = (purity > 0.75) & loud & ((dominance > 0.12) & lasting | (dominance > 0.08) & (tracks.sizes >= 60))
+    # Once the howl is out, a lesser mode is what is heard.
+    number = tracks.peaks.position / np.maximum(feedback.argmax(axis=1)[frame], 1)
+    is_harmonic = tracks.mean((number > 1.5) & (np.abs(number - number.round()) < 0.03)) > 0.3
+    audibility = tracks.total(on_track) / (AUDIBLE_FRAMES * programme.sum(axis=1).mean() + 1e-20)
+    if truth.scene.kind not in (*STABLE, "echo"):
+        is_feedback |= (purity > 0.75) & loud & ~is_harmonic & (dominance > 0.02) & (audibility > 0.02)
+        share = np.maximum(share, np.minimum(audibility, 0.15))
     return np.select([is_feedback, purity < 0.3], [FEEDBACK, PROGRAMME], UNCLEAR), share
 
 

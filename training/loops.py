@@ -19,6 +19,7 @@ SOFT, HARD, LOPSIDED, LIMITER = range(4)
 DELAYS_S = {  # for each kind of feedback, ranges of the time once round the loop, and their odds
     "howl": {(0.001, 0.005): 2, (0.005, 0.03): 7, (0.03, 0.07): 1},
     "chirp": {(0.001, 0.004): 4, (0.004, 0.012): 6},
+    "moving": {(0.002, 0.006): 4, (0.006, 0.025): 6},
     "runaway": {(0.001, 0.01): 4, (0.01, 0.07): 4},
     "suppressed": {(0.001, 0.005): 4, (0.005, 0.03): 6},
     "resonant": {(0.001, 0.005): 4, (0.005, 0.03): 6},
@@ -55,9 +56,8 @@ def draw_path(kind: str, rate: int, rooms: Rooms, rng: Rng, *, bare: bool = Fals
     path *= signal.windows.tukey(2 * len(path), 0.5)[len(path) :]
     if bare:
         return np.pad(at_edge_of_instability(path, delay), (delay, 0)), delay
-    if rng.random() < (
-        0.8 if kind in ("chirp", "echo", "suppressed", "resonant") else 0.35
-    ):  # the microphone is close to the loudspeaker
+    is_close = rng.random() < (0.35 if kind in ("howl", "runaway", "ringing") else 0.8)  # to the loudspeaker
+    if is_close:
         path[int(0.003 * rate) :] *= log_uniform(rng, 0.03, 0.6)
     path = np.pad(path, (0, rate // 20))  # room for the loudspeaker to ring
     centre_hz = draw_frequency_hz(rng, rate)
@@ -65,7 +65,7 @@ def draw_path(kind: str, rate: int, rooms: Rooms, rng: Rng, *, bare: bool = Fals
         centre_hz = log_uniform(rng, *{"chirp": (800, 0.4 * rate), "echo": (400, 3500), "ringing": (250, 3600)}[kind])
     spreads = (
         {(1.15, 2): 5, (2, 5): 3, (5, 40): 1}
-        if kind in ("howl", "chirp", "suppressed", "resonant")
+        if kind not in ("runaway", "ringing", "echo")
         else {(1.3, 2): 2, (2, 5): 5, (5, 40): 3}
     )
     spread = log_uniform(rng, *weighted(rng, spreads))
@@ -81,9 +81,10 @@ def draw_path(kind: str, rate: int, rooms: Rooms, rng: Rng, *, bare: bool = Fals
 def through_stable_loop(programme: np.ndarray, path: np.ndarray, gain_db: float, rate: int) -> np.ndarray:
     """A linear loop's output, from its impulse response. That is damped to fit the FFT, and then restored."""
     size = fft.next_fast_len(round((8 if gain_db > -6 else 3) * rate), real=True)
-    damping = np.exp(np.arange(size) * (-6 / size))
-    response = fft.irfft(1 / (1 - gain(gain_db) * fft.rfft(path * damping[: len(path)], size)), size) / damping
-    return signal.oaconvolve(programme, response[: len(programme)].astype(np.float32))[: len(programme)]
+    damping = np.exp(np.arange(size, dtype=np.float32) * np.float32(-6 / size))
+    once = fft.rfft((gain(gain_db) * path * damping[: len(path)]).astype(np.float32), size)
+    response = fft.irfft(1 / (1 - once), size) / damping
+    return signal.oaconvolve(programme, response[: len(programme)])[: len(programme)]
 
 
 def loop_scene(kind: str, programme: np.ndarray, rate: int, rooms: Rooms, rng: Rng, *, bare: bool = False) -> Heard:
@@ -132,6 +133,7 @@ def _gain_curve_db(kind: str, duration_s: float, safe_db: float, rng: Rng) -> np
         return np.full(len(time_s), rng.uniform(-2, 0) if rng.random() < 0.1 else log_uniform(rng, 0.5, 20))
     lengths_s, tops_db, ramps_s, counts = {
         "howl": ({(1.2, 7): 7, (0.3, 1.5): 1.5, (7, 60): 1}, (1, 12), (0.05, 1), {1: 7, 2: 2, 4: 1}),
+        "moving": ({(2, 9): 1}, (1.5, 10), (0.05, 1), {1: 1}),
         "chirp": ({(0.05, 0.45): 1}, (4, 20), (0.02, 0.12), {1: 4, 2: 3, 4: 3}),
         "echo": ({(3, 12): 8, (12, 60): 2}, (0.7, 12), (0.02, 0.5), {1: 9, 2: 1}),
     }[kind]
@@ -164,9 +166,10 @@ def _excess(
     last = min(len(reference), round((raised[-1] / CONTROL_RATE + RING_OUT_S) * rate))
     control = np.arange(first, last) * (CONTROL_RATE / rate)
     detour_s = np.zeros(len(gain_db))
-    if kind != "ringing" and rng.random() < 0.3:  # the microphone moves, or two devices' clocks drift apart
-        reach_s = log_uniform(rng, 1e-5, 2e-4 if kind == "echo" else 1.5e-3)
-        detour_s = reach_s * wander(rng, len(gain_db), CONTROL_RATE, log_uniform(rng, 0.05, 1.5))
+    if rng.random() < {"ringing": 0, "moving": 1}.get(kind, 0.3):  # the microphone moves, or two clocks drift apart
+        reach_s = log_uniform(rng, *{"echo": (1e-5, 2e-4), "moving": (2e-4, 3e-3)}.get(kind, (1e-5, 1.5e-3)))
+        speed_hz = log_uniform(rng, 0.05, 0.4 if kind == "moving" else 1.5)
+        detour_s = reach_s * wander(rng, len(gain_db), CONTROL_RATE, speed_hz)
         detour_s = np.abs(detour_s - detour_s[raised[0]])
     gains, detours = (np.interp(control, np.arange(len(gain_db)), x) for x in (gain(gain_db), detour_s * rate))
     coded = kind == "echo" and rng.random() < 0.4  # a codec's noise follows the signal's level

@@ -8,7 +8,8 @@ import torch
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
 from howlkill.detection.blocks import plan_blocks
-from howlkill.detection.overview import BANDS, map_cues
+from howlkill.detection.map_cues import map_cues
+from howlkill.detection.scan import BANDS
 from howlkill.models.convolution import MapNetwork
 from training.fit import descend
 from training.labels import UNCLEAR, Truth, label_map

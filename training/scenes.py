@@ -12,17 +12,18 @@ import soxr
 from howlkill.audio.source import ArraySource
 from howlkill.dsp.fades import fade
 from training import howls, instruments, loops
-from training.clips import Clip, excerpt
+from training.clips import FOLDS, HELD_OUT, Clip, excerpt
 from training.draw import Rng, gain, log_uniform, rms, wander, weighted
 from training.equipment import as_mp3, automatic_gain, coloured, in_room, with_effect
 from training.everyday import everyday_sound, lone_bell
 
 RATES = {8000: 1, 16000: 10, 22050: 5, 32000: 1, 44100: 1.6, 48000: 1}
-LOOPS = {"howl": 24, "chirp": 9, "runaway": 6, "ringing": 17, "echo": 13, "suppressed": 0, "resonant": 0}
+LOOPS = {"howl": 24, "chirp": 9, "runaway": 6, "ringing": 17, "echo": 13, "suppressed": 0, "resonant": 0, "moving": 0}
 DRAWN = {
     "swell": (howls.swelling_tones, 6),
     "whistle": (howls.standing_whistle, 6),
     "wild": (howls.wild_howl, 17),
+    "saturated": (howls.saturated_howl, 3),
     "recurring": (howls.recurring_bursts, 3),
 }
 KINDS = {  # for each family of scenes with feedback. The later ones give more of what is hard to learn
@@ -30,15 +31,16 @@ KINDS = {  # for each family of scenes with feedback. The later ones give more o
     "ringing": {"ringing": 1},
     "subtle": {"suppressed": 16, "echo": 24, "whistle": 18, "howl": 22, "chirp": 8, "wild": 12},
     "phrases": {"resonant": 50, "howl": 22, "suppressed": 8, "wild": 10, "swell": 10},
-    "lone feedback": {"wild": 62, "howl": 18, "runaway": 20},
+    "lone feedback": {"wild": 56, "saturated": 12, "howl": 16, "runaway": 16},
     "bare": {"echo": 45, "runaway": 30, "ringing": 15, "suppressed": 10},
     "whistles": {"whistle": 1},
+    "moving": {"moving": 1},
 }
 PROGRAMMES = {  # for each family of scenes
     "clean": {"speech": 19, "music": 48, "notes": 8, "ambience": 7, "sampled": 13, "synthetic": 5},
     "feedback": {"speech": 47, "music": 43, "notes": 1, "ambience": 3, "sampled": 6},
     "everyday": {"speech": 55, "music": 15, "ambience": 30},
-    "ringing": {"speech": 55, "music": 40, "sampled": 5},
+    "ringing": {"speech": 42, "music": 54, "sampled": 4},
     "subtle": {"speech": 38, "music": 56, "sampled": 6},
     "phrases": {"speech": 85, "music": 15},
     "lone feedback": {"ambience": 1},
@@ -48,6 +50,7 @@ PROGRAMMES = {  # for each family of scenes
     "lone bells": {"ambience": 1},
     "signals": {"speech": 80, "music": 12, "ambience": 8},
     "whistles": {"speech": 55, "music": 45},
+    "moving": {"speech": 45, "music": 55},
 }
 DURATIONS_S = {
     "clean": {(0.8, 6): 2, (6, 20): 4.5, (20, 50): 3.5},
@@ -74,7 +77,7 @@ class Scene:
 
     kind: str
     programme: str
-    held_out: bool
+    fold: int
     rate: int
     mixture: np.ndarray
     reference: np.ndarray = field(default_factory=lambda: np.zeros((0, 0)))
@@ -92,18 +95,23 @@ class Scene:
 
     @property
     def identity(self) -> int:
-        """A number that no other scene has, for seeds and for telling rows apart."""
+        """A number that few other scenes have, for seeds."""
         return zlib.crc32(self.mixture[0, ::97].tobytes()) << 20 | self.mixture.shape[1] % (1 << 20)
 
 
 def as_recorded(clip: Clip) -> Scene:
     """A whole clip with nothing done to it."""
     samples, rate = sf.read(clip.path, dtype="float32", always_2d=True)
-    return Scene("as recorded", clip.kind, clip.held_out, rate, samples.T)
+    return Scene("as recorded", clip.kind, clip.fold, rate, samples.T)
+
+
+def fold_of(index: int) -> int:
+    """Whose artists a scene is made of."""
+    return index % FOLDS if index % HELD_OUT_ONE_IN else HELD_OUT
 
 
 def make_scene(index: int, family: str, clips: list[Clip], room_paths: list[Path]) -> Scene:
-    rng, held_out = np.random.default_rng([3, list(PROGRAMMES).index(family), index]), index % HELD_OUT_ONE_IN == 0
+    rng, fold = np.random.default_rng([3, list(PROGRAMMES).index(family), index]), fold_of(index)
     rate, programme_kind = weighted(rng, RATES), weighted(rng, PROGRAMMES[family])
     kind = weighted(rng, KINDS[family]) if family in KINDS else "clean"
     lone = family.startswith("lone")
@@ -112,7 +120,7 @@ def make_scene(index: int, family: str, clips: list[Clip], room_paths: list[Path
     durations_s = DURATIONS_S[family] if family in ("bare", "long music", "whistles") else durations_s
     duration_s = log_uniform(rng, *weighted(rng, durations_s or DURATIONS_S["feedback"]))
     alone &= kind != "clean" and family not in ("phrases", "bare")
-    own_rooms = [path for place, path in enumerate(room_paths) if (place % HELD_OUT_ONE_IN == 0) == held_out]
+    own_rooms = [path for place, path in enumerate(room_paths) if (place % HELD_OUT_ONE_IN == 0) == (fold == HELD_OUT)]
 
     def room() -> np.ndarray:
         response, native_rate = sf.read(own_rooms[rng.integers(len(own_rooms))], dtype="float32", always_2d=True)
@@ -121,7 +129,7 @@ def make_scene(index: int, family: str, clips: list[Clip], room_paths: list[Path
 
     def cut(of_kind: str) -> np.ndarray:
         same_kind = [clip for clip in clips if clip.kind == of_kind] or clips
-        choices = [clip for clip in same_kind if clip.held_out == held_out] or same_kind
+        choices = [clip for clip in same_kind if clip.fold == fold] or same_kind
         joined = of_kind == "speech" or kind != "clean" or rng.random() < 0.3
         return excerpt(choices, duration_s, rate, rng, joined=joined)
 
@@ -183,7 +191,7 @@ def make_scene(index: int, family: str, clips: list[Clip], room_paths: list[Path
         mixture, reference, ducking_db = np.pad(mixture, lead), np.pad(reference, lead), np.zeros(0)
     reference = reference[:0, :0] if kind == "clean" else reference
     mixture, reference = ((np.rint(x * FULL_SCALE) / FULL_SCALE).astype(np.float32) for x in (mixture, reference))
-    return Scene(kind, programme_kind, held_out, rate, mixture, reference, ducking_db, heard.delay_s, heard.top_gain_db)
+    return Scene(kind, programme_kind, fold, rate, mixture, reference, ducking_db, heard.delay_s, heard.top_gain_db)
 
 
 def _room_tone(frames: int, rate: int, rng: Rng) -> np.ndarray:

@@ -10,7 +10,7 @@ from joblib import Parallel, delayed
 from howlkill.runtime.blas import one_blas_thread
 from howlkill.runtime.process import keep_freed_memory
 from training.clips import Clip
-from training.scenes import HELD_OUT_ONE_IN, Scene, as_recorded, make_scene
+from training.scenes import Scene, as_recorded, make_scene
 
 BATCH = 100
 CORES = -1  # all
@@ -24,10 +24,6 @@ class Recipe:
     family: str
     clips: list[Clip]
     rooms: list[Path]
-
-    @property
-    def held_out(self) -> bool:
-        return self.index % HELD_OUT_ONE_IN == 0
 
 
 Item = Recipe | Clip

@@ -9,19 +9,22 @@ from howlkill.audio.track import MAX_CHANNELS
 MOST_MODES = 8
 LEAST_LOG_ODDS = -6.0  # below this no second look makes a candidate a suspect
 SAME_HZ, TOUCHING_HZ, DRIFT = 2.5, 3.0, 0.002  # pitches are alike within so many hertz, plus this share of theirs
+TOGETHER_S = 0.2  # tones that start or sound within this of each other may have one cause
 CHANNEL_SHARE = 0.25  # of a candidate's peaks, in which a channel must be among the loudest to count as its own
 _NUMBERS = (
     *("start_s", "end_s", "frequency_hz", "low_hz", "high_hz"),
     *("top_db", "energy_db", "prominence_db", "delay_s", "speech", "log_odds"),
 )
+TRAITS = ("band_top", "band_mean", "share", "over_typical", "jitter", "in_tune", "mapped", "fundamental_top", "rise")
 CANDIDATE = np.dtype(
     [(name, float) for name in _NUMBERS]
+    + [(name, np.float32) for name in TRAITS]
     + [("steady", bool), ("channels", bool, MAX_CHANNELS), ("modes_hz", np.float32, MOST_MODES)]
 )
 """`log_odds` is the natural log of the odds that it is feedback, and `speech` that the programme is a talk.
 
 `steady` marks a loud, unwavering tone, which is worth a mention whatever its odds. An echo loop has a `delay_s`,
-and a ringing PA has `modes_hz`.
+a ringing PA has `modes_hz`, and a tone keeps the features in `TRAITS`.
 """
 
 

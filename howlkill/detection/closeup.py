@@ -3,8 +3,7 @@
 import numpy as np
 
 from howlkill.detection.blocks import Scanned
-from howlkill.detection.overview import BANDS, FRAMES_PER_STEP, band_of
-from howlkill.detection.scan import Floats, Indices
+from howlkill.detection.scan import BANDS, FRAMES_PER_STEP, Floats, Indices, band_of
 from howlkill.detection.tracks import FRAME_STRIDE, Tracks, nearest
 
 PART_FRAMES = 32  # a track too long to be seen whole is seen at its start, its middle and its end

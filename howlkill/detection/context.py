@@ -8,6 +8,7 @@ import numpy as np
 
 from howlkill.detection.candidates import (
     LEAST_LOG_ODDS,
+    TRAITS,
     Evidence,
     Features,
     gap_s,
@@ -19,9 +20,11 @@ from howlkill.models.network import logistic
 from howlkill.models.trees import load_trees
 
 NEIGHBOURHOOD_S = 45.0
-ADJOINING_S, MEANWHILE_S, TOGETHER_S = 1.0, 0.3, 0.15
+ADJOINING_S, MEANWHILE_S, STARTING_S = 1.0, 0.3, 0.15
+INCIDENT_S = 3.0
 CLOSE_RATIO = 1.22
 SUREST_LOG_ODDS = 12.0
+NO_HOWL = -50.0
 BATCH = 128
 
 
@@ -54,7 +57,8 @@ def _relate(evidence: Evidence, rows: np.ndarray) -> Features:
         "recurring": same_pitch(one, other) & distinct & (near | (other["log_odds"] > 0)),
         "adjoining": touching & distinct & (apart_s < ADJOINING_S),
         "meanwhile": ~touching & (apart_s < MEANWHILE_S),
-        "starting": ~touching & (np.abs(other["start_s"] - one["start_s"]) < TOGETHER_S),
+        "starting": ~touching & (np.abs(other["start_s"] - one["start_s"]) < STARTING_S),
+        "ending": ~touching & (np.abs(other["end_s"] - one["end_s"]) < MEANWHILE_S),
         "close_mode": ~touching & (apart_s < ADJOINING_S) & (interval < np.log(CLOSE_RATIO)),
         "elsewhere": ~touching & near & (apart_s >= MEANWHILE_S),
     }
@@ -65,6 +69,8 @@ def _relate(evidence: Evidence, rows: np.ndarray) -> Features:
         "prominence": own["prominence_db"],
         "speech": own["speech"],
     }
+    features |= {name: own[name] for name in TRAITS}
+    features |= _beside_howls(own, other, distinct & (apart_s < INCIDENT_S) & (other["log_odds"] > 0))
     for name, group in groups.items():
         log_odds = np.where(group, other["log_odds"].clip(max=SUREST_LOG_ODDS), LEAST_LOG_ODDS)
         loudest = other[np.where(group, other["energy_db"], -np.inf).argmax(axis=1)]
@@ -85,6 +91,23 @@ def _relate(evidence: Evidence, rows: np.ndarray) -> Features:
     ):
         features[f"{name}_odds"] = np.where(group, others["log_odds"], LEAST_LOG_ODDS).max(1, initial=LEAST_LOG_ODDS)
     return features
+
+
+def _beside_howls(own: np.ndarray, others: np.ndarray, near: np.ndarray) -> Features:
+    """How each tone lies against the likely howls `near` it, shaped (own, others). A loop's modes share their time."""
+    leader = others[np.where(near, others["top_db"] + 3 * others["log_odds"].clip(max=4), -np.inf).argmax(axis=1)]
+    features = {
+        "odds": leader["log_odds"].clip(max=SUREST_LOG_ODDS),
+        "louder": (leader["top_db"] - own["top_db"]).clip(-30, 40),
+        "interval": np.log(own["frequency_hz"] / leader["frequency_hz"]),
+        "distance": np.abs(np.log(own["frequency_hz"] / leader["frequency_hz"])),
+        "start": own["start_s"] - leader["start_s"],
+        "end": own["end_s"] - leader["end_s"],
+        "since_first": own["start_s"] - np.where(near, others["start_s"], np.inf).min(axis=1),
+        "until_last": np.where(near, others["end_s"], -np.inf).max(axis=1) - own["end_s"],
+        "jitter": own["jitter"] - leader["jitter"],
+    }
+    return {f"howl_{name}": np.where(near.any(axis=1), values, NO_HOWL) for name, values in features.items()}
 
 
 def _log_length(tones: np.ndarray) -> np.ndarray:

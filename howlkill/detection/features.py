@@ -7,8 +7,7 @@ import numpy as np
 
 from howlkill.detection.blocks import Scanned
 from howlkill.detection.candidates import Features
-from howlkill.detection.overview import FRAMES_PER_STEP, band_of
-from howlkill.detection.scan import Scan
+from howlkill.detection.scan import FRAMES_PER_STEP, Scan, band_of
 from howlkill.detection.tracks import Tracks
 
 AMPLITUDE_NEPERS_PER_DB = 0.115

@@ -8,8 +8,7 @@ import numpy as np
 from howlkill.detection.blocks import Scanned
 from howlkill.detection.candidates import MOST_MODES, Described, new_candidates
 from howlkill.detection.modes import describe_peaks, lasting_peaks
-from howlkill.detection.overview import FRAMES_PER_STEP, band_of
-from howlkill.detection.scan import DB_PER_NEPER
+from howlkill.detection.scan import DB_PER_NEPER, FRAMES_PER_STEP, band_of
 from howlkill.detection.witnesses import witnesses_of_ringing
 from howlkill.dsp import fine_spectrum as fine
 from howlkill.models.trees import load_trees

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from howlkill.audio.source import Source
+from howlkill.dsp.kurtosis import SILENT_POWER, kurtosis
 from howlkill.dsp.means import wide_running_mean
 from howlkill.dsp.ridge import window_size
 from howlkill.dsp.stft import Stft
@@ -18,12 +19,9 @@ RIPPLE_TOP_HZ = 8000.0
 # Nothing is told apart this far below the loudest frame, so dither, an empty top octave and silence are all alike.
 RANGE_DB = 100.0
 BAND_FLOOR_DB, TOTAL_FLOOR_DB = 20.0, 25.0  # sums of many bins rest this far above that floor
-SILENT_POWER = 1e-36
 DC_BINS = 2  # the window spreads an offset this far
 SHARED_POWER = 0.25  # a channel has a peak if it is within 6 dB of the loudest there
 LOW_BAND_SIZE = 1024  # samples to a window, which makes a rate near 8 kHz
-KURTOSIS_SAMPLES = 1000  # of each frame
-NOISE_KURTOSIS = 3
 CHUNK_SAMPLES = 800_000  # in all channels. With fewer, threads wait for the interpreter; with more, for memory
 FEWEST_CHUNK_FRAMES = 8
 DB_PER_NEPER = np.float32(10 / np.log(10))  # without AVX-512, NumPy's log10 is much slower than its log
@@ -31,6 +29,8 @@ BAND_EDGES_HZ = np.array([
     30, 90, 160, 250, 350, 470, 600, 760, 940, 1150, 1400, 1700, 2050,
     2450, 2900, 3400, 4000, 4700, 5400, 6200, 7000, 8000, 10_000, 13_000, 20_000,
 ])  # fmt: skip
+BANDS = len(BAND_EDGES_HZ) - 1
+FRAMES_PER_STEP = 2  # steps are frames that do not overlap
 
 Floats = NDArray[np.float32]
 Indices = NDArray[np.intp]
@@ -65,7 +65,7 @@ class Scan:
         band_db: The power between each two of `BAND_EDGES_HZ`, shaped (frames, bands).
         total_db: Each frame's power.
         mean_db: Each bin's mean level.
-        kurtosis: Of each frame's waveform: 3 for noise, 1.5 for a sine, and 1 for the square wave of an overload.
+        kurtosis: Of each frame's waveform.
         low_band: The loudest channel's samples up to about 4 kHz, `LOW_BAND_SIZE` / 2 to a frame.
     """
 
@@ -104,6 +104,17 @@ def scan_transform(rate: int) -> Stft:
     return Stft(size, size // 2)
 
 
+def band_of(hz: np.ndarray) -> Indices:
+    return np.searchsorted(BAND_EDGES_HZ[1:-1], hz)
+
+
+def in_steps(per_frame: np.ndarray) -> np.ndarray:
+    """From (frames, ...) to (steps, `FRAMES_PER_STEP`, ...)."""
+    steps = -(-len(per_frame) // FRAMES_PER_STEP)
+    rows = np.arange(steps * FRAMES_PER_STEP).clip(max=len(per_frame) - 1)
+    return per_frame[rows].reshape(steps, FRAMES_PER_STEP, *per_frame.shape[1:])
+
+
 def band_starts(bin_hz: float, bins: int) -> Indices:
     """The first bin of each band that the spectrum reaches, and the bin after the last one."""
     edges = np.rint(BAND_EDGES_HZ / bin_hz).astype(np.intp)
@@ -123,13 +134,13 @@ def scan(source: Source, frames: range, balance: Balance) -> Scan:
     bins, bin_hz = stft.size // 2 + 1, source.rate / stft.size
     level_db = np.empty((len(frames), bins), np.float32)
     ripple_db = np.zeros((len(frames), min(bins, round(RIPPLE_TOP_HZ / bin_hz))), np.float32)
-    total_db, kurtosis = np.empty((2, len(frames)), np.float32)
+    total_db, kurtoses = np.empty((2, len(frames)), np.float32)
     low_band = np.empty((len(frames), LOW_BAND_SIZE // 2), np.float32)
     chunk_frames, bands, found = max(FEWEST_CHUNK_FRAMES, CHUNK_SAMPLES // source.channels // stft.hop), [], []
     for row in range(0, len(frames), chunk_frames):
         chunk, rows = frames[row : row + chunk_frames], slice(row, row + chunk_frames)
         samples = _read(source, (chunk.start - 2) * stft.hop, chunk.stop * stft.hop, balance)  # a frame early
-        kurtosis[rows] = _kurtosis(samples[balance.loudest, 3 * stft.hop // 2 :], stft.hop, len(chunk))
+        kurtoses[rows] = kurtosis(samples[balance.loudest, 3 * stft.hop // 2 :], stft.hop)[: len(chunk)]
         spectra = stft.whole_frames(samples)
         low_band[rows] = _low_band(spectra[balance.loudest])
         power = np.abs(spectra[:, 1:])
@@ -159,7 +170,7 @@ def scan(source: Source, frames: range, balance: Balance) -> Scan:
         ),
         total_db=np.maximum(total_db, floor_db + TOTAL_FLOOR_DB),
         mean_db=level_db[::2].mean(axis=0),
-        kurtosis=kurtosis,
+        kurtosis=kurtoses,
         low_band=low_band.ravel(),
         peaks=peaks[peaks.level_db > floor_db + 2 * PROMINENCE_DB],
     )
@@ -180,14 +191,6 @@ def _low_band(spectra: NDArray[np.complex64]) -> np.ndarray:
     lowest[:, :DC_BINS] = 0
     windows = np.fft.irfft(lowest, LOW_BAND_SIZE)
     return windows[:-1, LOW_BAND_SIZE // 2 :] + windows[1:, : LOW_BAND_SIZE // 2]
-
-
-def _kurtosis(samples: Floats, hop: int, frames: int) -> Floats:
-    segments = samples[: frames * hop].reshape(frames, hop)[:, :: max(1, hop // KURTOSIS_SAMPLES)]
-    squares = np.square(segments - segments.mean(axis=1, keepdims=True)) + np.float32(SILENT_POWER)
-    mean = squares.mean(axis=1, keepdims=True)
-    squares /= mean
-    return np.where(mean[:, 0] > 10 * SILENT_POWER, np.vecdot(squares, squares) / squares.shape[1], NOISE_KURTOSIS)
 
 
 def _find_peaks(

@@ -7,9 +7,8 @@ import numpy as np
 
 from howlkill.detection.blocks import Scanned
 from howlkill.detection.candidates import Described
-from howlkill.detection.overview import in_steps
 from howlkill.detection.repeats import LONGEST_S, describe_repeat
-from howlkill.detection.scan import Floats
+from howlkill.detection.scan import Floats, in_steps
 from howlkill.dsp.delay import Repeat, find_repeat
 
 EDGE_STEPS = 6

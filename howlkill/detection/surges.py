@@ -4,8 +4,7 @@ import numpy as np
 
 from howlkill.detection.blocks import Scanned
 from howlkill.detection.candidates import CHANNEL_SHARE, new_candidates, share_of_surges
-from howlkill.detection.overview import FRAMES_PER_STEP
-from howlkill.detection.scan import BAND_EDGES_HZ, DB_PER_NEPER
+from howlkill.detection.scan import BAND_EDGES_HZ, DB_PER_NEPER, FRAMES_PER_STEP
 from howlkill.detection.surge_features import Surge, describe_surges
 from howlkill.detection.witnesses import witnesses_of_surges
 from howlkill.models.trees import load_trees

@@ -8,8 +8,7 @@ import numpy as np
 from howlkill.detection.blocks import Scanned
 from howlkill.detection.candidates import Features
 from howlkill.detection.features import envelope, intonation, log_size
-from howlkill.detection.overview import FRAMES_PER_STEP, band_of
-from howlkill.detection.scan import Indices, Scan
+from howlkill.detection.scan import FRAMES_PER_STEP, Indices, Scan, band_of
 from howlkill.detection.tracks import FRAME_STRIDE, Tracks, nearest
 
 POINTS = 12  # moments at which the spectrum along a track is sampled

@@ -3,12 +3,21 @@
 import numpy as np
 
 from howlkill.detection.blocks import Scanned
-from howlkill.detection.candidates import CHANNEL_SHARE, LEAST_LOG_ODDS, Described, Features, new_candidates
+from howlkill.detection.candidates import (
+    CHANNEL_SHARE,
+    LEAST_LOG_ODDS,
+    TOGETHER_S,
+    TRAITS,
+    Described,
+    Features,
+    new_candidates,
+)
 from howlkill.detection.closeup import closeups
 from howlkill.detection.features import outline
 from howlkill.detection.scan import Indices, Scan
 from howlkill.detection.surroundings import describe
 from howlkill.detection.tracks import Tracks
+from howlkill.dsp.ridge import LOBE_RATIO
 from howlkill.models.network import load_network
 from howlkill.models.sequence import load_sequence_network
 from howlkill.models.trees import load_trees
@@ -19,13 +28,13 @@ SECOND_LOOK_WEIGHT = 0.55
 STROKE_FRAMES, STROKE_PART, STROKE_FALL_DB = 12, 0.1, 15  # a long ring that beats may peak a little later
 RINGS_OUT_S = 6.0  # a howl that was cut is gone sooner, so a tone that dies away for this long is at most a suspect
 # A track's own peaks: those nearly as clear as its usual one, and fainter ones that are right on its pitch.
-CLEAR_DB, CLEAR_DEPTH_DB = 12.0, 30.0
-ON_PITCH_BINS, ON_PITCH_DEPTH_DB = 0.15, 40.0
+CLEAR_DB, ON_PITCH_BINS = 18.0, 0.15
+DEPTH_DB = 40.0  # under a howl's top: a loop may ring this faintly for seconds before it takes off
 # Past its last peak a tone runs on, scoring for each frame in which it is gone, seen, or hidden by the programme.
 RUN_ON_FRAMES, EDGE_PEAKS, FLANK_BINS = 120, 9, 3
 GONE_SCORE, SEEN_SCORE, HIDDEN_SCORE = -4.0, 1.0, -0.15
-GONE_DB, GONE_UNDER_TOP_DB, SEEN_DB = 10.0, 25.0, 6.0
-LOBE_DB = 1.8  # a tone's power is this much more than that of its highest bin
+GONE_DB, SEEN_DB = 14.0, 6.0
+LOBE_DB = 10 * np.log10(LOBE_RATIO)
 # A steady tone is worth a mention if it is a good part of the whole, and outlasts any note or interrupts a talk.
 STEADY_SHARE_DB, STEADY_SPREAD_BINS = -12.0, 0.04
 STEADY_S, STEADY_IN_TALK_S, STEADY_PART = 8.0, 0.3, 0.8  # the last is of a recording too short for the first
@@ -53,20 +62,27 @@ def sieve(outlines: Features, eligible: np.ndarray) -> Indices:
 def judge_tracks(scanned: Scanned, outlines: Features, chosen: Indices) -> np.ndarray:
     if not len(chosen):
         return new_candidates(0)
-    candidates, features = first_look(scanned, outlines, chosen)
+    candidates, features = describe_tracks(scanned, outlines, chosen)
+    candidates["log_odds"] = features["odds"] = load_trees("judge")(features)
     if len(rows := np.flatnonzero(candidates["log_odds"] > LEAST_LOG_ODDS)):
         sequences = closeups(scanned, scanned.tracks.select(chosen[rows]))
         second = load_sequence_network("closeup")(sequences, {name: values[rows] for name, values in features.items()})
         candidates["log_odds"][rows] = both_looks(features["odds"][rows], second)
-    rings_out = dies_away(features) & (candidates["end_s"] - candidates["start_s"] > RINGS_OUT_S)
-    candidates["log_odds"][rings_out] = np.minimum(candidates["log_odds"][rings_out], 0)
+    of_bell = _partials_of_bells(candidates, dies_away(features))
+    candidates["log_odds"][of_bell] = np.minimum(candidates["log_odds"][of_bell], 0)
     return candidates
 
 
-def first_look(scanned: Scanned, outlines: Features, chosen: Indices) -> Described:
-    """The chosen tracks as the trees judge them. Those log odds are among the features."""
+def _partials_of_bells(tones: np.ndarray, dying: np.ndarray) -> np.ndarray:
+    """The tones that die away for long, and the fainter ones that were struck with them."""
+    bells = tones[dying & (tones["end_s"] - tones["start_s"] > RINGS_OUT_S)][:, None]
+    return ((np.abs(tones["start_s"] - bells["start_s"]) < TOGETHER_S) & (tones["top_db"] <= bells["top_db"])).any(0)
+
+
+def describe_tracks(scanned: Scanned, outlines: Features, chosen: Indices) -> Described:
     candidates, features = summarise(scanned, scanned.tracks.select(chosen)), describe(scanned, outlines, chosen)
-    candidates["log_odds"] = features["odds"] = load_trees("judge")(features)
+    for name in TRAITS:
+        candidates[name] = features[name]
     return Described(candidates, features)
 
 
@@ -99,10 +115,9 @@ def summarise(scanned: Scanned, tracks: Tracks) -> np.ndarray:
     peaks, candidates = tracks.peaks, new_candidates(len(tracks))
     centre, prominence_db = tracks.mean(peaks.fine_position), tracks.mean(peaks.prominence_db)
     # A track may have run on into a note or a faint partial nearby, which is not to be removed with it.
-    clear = (tracks.below_top_db < CLEAR_DEPTH_DB) & (peaks.prominence_db > tracks.spread(prominence_db) - CLEAR_DB)
-    on_pitch = (tracks.below_top_db < ON_PITCH_DEPTH_DB) & (
-        np.abs(peaks.fine_position - tracks.spread(centre)) < ON_PITCH_BINS
-    )
+    audible = tracks.below_top_db < DEPTH_DB
+    clear = audible & (peaks.prominence_db > tracks.spread(prominence_db) - CLEAR_DB)
+    on_pitch = audible & (np.abs(peaks.fine_position - tracks.spread(centre)) < ON_PITCH_BINS)
     own, index = clear | on_pitch | (tracks.below_top_db == 0), np.arange(len(clear))
     first, last = tracks.least(np.where(own, index, len(own))), tracks.most(np.where(own, index, 0))
     candidates["start_s"] = scan.start_s + (peaks.frame[first] - _run_on(scan, tracks, first, -1)) * scan.frame_s
@@ -126,7 +141,7 @@ def _run_on(scan: Scan, tracks: Tracks, edge: Indices, direction: int) -> Indice
     frame = tracks.peaks.frame[edge, None] + direction * np.arange(RUN_ON_FRAMES)
     level_db = scan.level_at(frame, position)
     flanks_db = (scan.level_at(frame, position - FLANK_BINS) + scan.level_at(frame, position + FLANK_BINS)) / 2
-    gone = level_db < np.maximum(tone_db - GONE_DB, tracks.top_db[:, None] - GONE_UNDER_TOP_DB)
+    gone = level_db < np.maximum(tone_db - GONE_DB, tracks.top_db[:, None] - DEPTH_DB)
     gone |= (frame < 0) | (frame >= len(scan.total_db))
     seen = (level_db > flanks_db + SEEN_DB) & (level_db < tone_db + SEEN_DB)
     return np.select([gone, seen], [GONE_SCORE, SEEN_SCORE], HIDDEN_SCORE).cumsum(axis=1).argmax(axis=1)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from howlkill.detection.candidates import Evidence, gap_s, same_pitch, share_of_surges, touching_pitch
+from howlkill.detection.candidates import TOGETHER_S, Evidence, gap_s, same_pitch, share_of_surges, touching_pitch
 from howlkill.detection.merge import as_event, join_spans, merge, unexplained
 from howlkill.detection.tones import LOBE_DB
 from howlkill.dsp.ridge import WINDOW_S
@@ -15,7 +15,6 @@ COMPANION_LOG_ODDS = 3.0  # a howl lowers the bar for its companions as far as i
 RETURN_LOG_ODDS = 2.0  # and this much further for its own returns in a talk, where nothing else comes back to one pitch
 VOUCHED_LOG_ODDS = 2.0  # and this much for the ringing of its own PA
 PIECE_LOG_ODDS = -2.0  # enough for a track that continues an event
-TOGETHER_S = 0.2
 STRUCK_PARTIALS, STRUCK_S, STRUCK_LOG_ODDS = 2, 2.0, 1.0  # a struck tone is at most a suspect
 SURE_ECHO_LOG_ODDS = 3.5  # below this, the delay under a tone may be that of a sequenced beat
 TONAL_SHARE = 0.7  # a surge with this much of its energy in tones that are removed needs no more

@@ -12,6 +12,8 @@ WINDOW_S = 0.128
 STEP_COSTS = np.array([5, 2.5, 0.7, 0, 0.7, 2.5, 5], np.float32)  # in nepers of power, for moves of −3 to 3 bins
 FLANK_BINS = np.array([-6, -5, -4, -3, 3, 4, 5, 6])
 TINY_POWER = 1e-16
+LOBE_BINS = 2.5  # how far to each side the window spreads a tone
+LOBE_RATIO = 1.5  # a tone's power, against that of its own bin
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from howlkill.audio.writing import write_audio
+from howlkill.dsp.ridge import LOBE_BINS
 from howlkill.dsp.stft import Stft
 from howlkill.events import Event
 from howlkill.lab.clips import Clip
@@ -21,7 +22,6 @@ from howlkill.storage.outputs import explaining_os_errors, replacing
 
 FILES = ("factors.npz", "howl.wav", "rest.wav", "convergence.csv", "factors.png")
 HOWLING_SHARE = 0.5
-_LOBE_BINS = 2.5  # how far to each side the window spreads a tone
 _COMPONENT = re.compile(r"w\d{2,}\.wav")
 
 
@@ -49,7 +49,7 @@ class Decomposition:
 
     def _howling(self, events: Sequence[Event]) -> list[int]:
         inside = np.zeros((len(self.frequencies_hz), len(self.times_s)), np.float32)
-        margin_hz, margin_s = _LOBE_BINS * self.frequencies_hz[1], self.stft.size / self.clip.rate / 2
+        margin_hz, margin_s = LOBE_BINS * self.frequencies_hz[1], self.stft.size / self.clip.rate / 2
         for event in events:
             rows = np.searchsorted(self.frequencies_hz, [event.low_hz - margin_hz, event.high_hz + margin_hz])
             columns = np.searchsorted(

@@ -6,15 +6,16 @@ on them, so changing one means retraining it.
 
 import numpy as np
 
+from howlkill.dsp.kurtosis import kurtosis
 from howlkill.dsp.means import running_mean
-from howlkill.dsp.ridge import power_of
+from howlkill.dsp.ridge import Ridge, power_of
 from howlkill.removal.bands import Bands, Floats
 from howlkill.removal.factors import Parts
 from howlkill.removal.remainder import Remainder
 
 LIMIT_NEPERS = 16.0  # of power: ratios beyond 70 dB say nothing more
 FAR_BINS = 500  # the distance to a howl while none sounds
-KURTOSIS_SAMPLES = 400  # of each frame
+LEVEL_STRIDE = 7
 
 
 def cues(remainder: Remainder, parts: Parts, recorded: Floats) -> dict[str, np.ndarray]:
@@ -39,7 +40,7 @@ def cues(remainder: Remainder, parts: Parts, recorded: Floats) -> dict[str, np.n
     long_lasting = running_mean(lasting[::4], 3, 0).repeat(4, axis=0)[: len(level)]
     event_level, wide = level.mean(axis=0, keepdims=True), running_mean(level, 4, 1)
     beside, mirror = running_mean(level, 1, 1), _mirror_columns(bands)
-    howl, distance, harmonic_distance, nearest_level, inset = _howl_cues(bands)
+    howl, distance, harmonic_distance, inset, (nearest_level, *course) = _howl_cues(bands)
     howl_level = np.log(howl)[:, None]
     centred_howl, centred = howl_level - howl_level.mean(), level - event_level
     follows = (centred_howl * centred).mean(axis=0) / (centred_howl.std() * centred.std(axis=0) + 1e-3)
@@ -81,6 +82,7 @@ def cues(remainder: Remainder, parts: Parts, recorded: Floats) -> dict[str, np.n
         "distance": np.log1p(distance),
         "harmonic_distance": np.log1p(harmonic_distance),
         "nearest_howl": relative(nearest_level),
+        **dict(zip(("under_top", "over_usual", "astray", "unsteady", "clarity"), course, strict=True)),
         "howl": relative(howl_level),
         "howl_over_programme": relative(howl_level, typical),
         "howl_trend": relative(np.log(howl[(np.arange(len(howl)) - 6).clip(0)])[:, None], howl_level),
@@ -89,7 +91,7 @@ def cues(remainder: Remainder, parts: Parts, recorded: Floats) -> dict[str, np.n
         "pitch": np.log(bands.bins * bands.bin_hz + 30),
         "just_before": relative(shifted(-1)),
         "just_after": relative(shifted(1)),
-        "kurtosis": np.log(_kurtosis(recorded, remainder.stft.hop).take(frames, mode="clip").clip(1, 6))[:, None],
+        "kurtosis": _waveform_shape(recorded, remainder.stft.hop).take(frames, axis=0, mode="clip"),
     }
     if not bands.zones:
         return known
@@ -109,24 +111,37 @@ def cues(remainder: Remainder, parts: Parts, recorded: Floats) -> dict[str, np.n
 
 def _howl_cues(bands: Bands) -> tuple[Floats, Floats, Floats, Floats, Floats]:
     """For each edited frame the howls' power; for each cell the distances in bins to the nearest ridge and harmonic,
-    and that ridge's level; and for each frame how far inside an event it is."""
+    for each frame how far inside an event it is; and for each cell the `_course` of that ridge."""
     frames = len(bands.power)
     howl, inset = np.zeros(frames, np.float32), np.zeros(frames, np.float32)
     distance, harmonic_distance = np.full((2, *bands.power.shape), FAR_BINS, np.float32)
-    nearest_level = bands.level - np.float32(LIMIT_NEPERS)
+    nearest, courses = np.zeros(bands.power.shape, np.intp), [np.float32([[-50], [-16], [-8], [0], [0], [0]])]
     for ridge in bands.ridges:
         rows, count = ridge.frames, len(ridge.power)
         howl[rows] += ridge.power
         inset[rows] = np.maximum(inset[rows], np.minimum(np.arange(count) + 1, count - np.arange(count)))
         own, harmonic = bands.distance(ridge), bands.harmonic_distance(ridge)
-        np.copyto(nearest_level[rows], np.log(ridge.power)[:, None], where=own < distance[rows])
+        place = sum(course.shape[1] for course in courses) + np.arange(count)
+        np.copyto(nearest[rows], place[:, None], where=own < distance[rows])
+        courses.append(_course(ridge))
         np.minimum(distance[rows], own, out=distance[rows])
         np.minimum(harmonic_distance[rows], harmonic, out=harmonic_distance[rows])
     for zone in bands.zones:
         howl[zone.frames] += zone.power
     howl += 1e-7 * howl.max()
     rows = bands.edited
-    return howl[rows], distance[rows], harmonic_distance[rows], nearest_level[rows], inset[rows].clip(max=40)
+    course = np.concatenate(courses, axis=1).take(nearest[rows], axis=1)
+    return howl[rows], distance[rows], harmonic_distance[rows], inset[rows].clip(max=40), course
+
+
+def _course(ridge: Ridge) -> Floats:
+    """Frame by frame: its level, and the signs that it has strayed from the howl onto a note."""
+    level, clarity = np.log(ridge.power), np.log(ridge.power / ridge.flank_power)
+    usual = np.quantile(ridge.position, 0.5, weights=np.sqrt(ridge.power) * clarity.clip(0.1), method="inverted_cdf")
+    bend = np.log(np.abs(np.diff(ridge.position, 2, prepend=ridge.position[0], append=ridge.position[-1])) + 1e-3)
+    shape = [(level - level.max()).clip(-LIMIT_NEPERS), (level - np.median(level)).clip(-8, 8)]
+    shape += [np.log(np.abs(ridge.position - usual) + 0.02), *running_mean(np.array([bend, clarity]), 3, 1)]
+    return np.array([level, *shape], np.float32)
 
 
 def _mirror_columns(bands: Bands) -> np.ndarray:
@@ -147,10 +162,8 @@ def _steadiness(spectra: np.ndarray) -> Floats:
     return np.abs(running_mean(turn, 4, 0))
 
 
-def _kurtosis(recorded: Floats, hop: int) -> Floats:
-    """Of the louder channel, around each frame of a transform. It falls to 1 as an overload squares the waveform."""
-    samples = recorded[int(recorded.std(axis=1).argmax())]
-    padded = np.pad(samples - samples.mean(), (hop // 2, hop - (len(samples) + hop // 2) % hop))
-    squares = np.square(padded.reshape(-1, hop)[:, :: max(1, hop // KURTOSIS_SAMPLES)] / (np.abs(padded).max() or 1))
-    second, fourth = running_mean(np.stack([squares.mean(axis=1), np.square(squares).mean(axis=1)], axis=1), 1, 0).T
-    return (fourth + 3e-24) / (second**2 + 1e-24)  # silence counts as Gaussian
+def _waveform_shape(recorded: Floats, hop: int) -> Floats:
+    """The log kurtosis of the louder channel, around each frame of a transform."""
+    samples = recorded[int(recorded[:, ::LEVEL_STRIDE].std(axis=1).argmax())]
+    padded = np.pad(samples / (np.abs(samples).max() or 1), (hop // 2, hop), "symmetric")
+    return running_mean(np.log(kurtosis(padded, hop).clip(1, 6))[:, None], 1, 0)

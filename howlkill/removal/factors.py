@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from howlkill.dsp.means import running_mean
-from howlkill.dsp.ridge import Ridge
+from howlkill.dsp.ridge import LOBE_BINS, Ridge
 from howlkill.nmf import factorize, find_method
 from howlkill.removal.bands import Bands, Floats, Zone
 
@@ -17,7 +17,7 @@ MOST_RIDGE_BASES = 4
 ZONE_BASES = 3
 
 # The first guess at the programme, in magnitudes.
-LOBE_BINS, BESIDE_BINS = 2.5, 5
+BESIDE_BINS = 5
 BESIDE_RATIO = 1.8  # makes up for the ridge's own bins, which count as 0 in the mean beside it
 CALM_MEAN_RATIO, CALM_TOP_RATIO = 2, 3  # how far it may exceed what the calm frames hold
 UNSEEN_SHARE = 0.3  # of a band's mean, where there are no calm frames

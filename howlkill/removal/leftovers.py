@@ -12,6 +12,7 @@ AROUND_BINS = 12
 ALLOWED_NEPERS, SURE_NEPERS = 1.2, 2.5  # of power: about 5 and 11 dB
 STRIDE_FRAMES = 3
 LASTING_QUANTILE = 0.25
+SOUNDING_SHARE = 1e-4  # of a ridge's top power. Under that lie its lead-in and tail, or the slack in a label
 
 
 def excess(remainder: Remainder, tone_gain: Floats, rest_gain: Floats) -> Floats:
@@ -32,7 +33,8 @@ def excess(remainder: Remainder, tone_gain: Floats, rest_gain: Floats) -> Floats
     nepers = np.zeros_like(power)
     for ridge in bands.ridges:
         on_line = np.zeros(bands.power.shape, bool)
-        on_line[ridge.frames] = bands.distance(ridge) < LINE_BINS
+        sounding = ridge.power > SOUNDING_SHARE * ridge.power.max()
+        on_line[ridge.frames] = (bands.distance(ridge) < LINE_BINS) & sounding[:, None]
         on_line = on_line[bands.edited]
         # A note may cross a howl's pitch for a while. What is left of the howl stands out nearly all the way.
         along = np.where(on_line, over_line, -np.inf).max(axis=1)[on_line.any(axis=1)]

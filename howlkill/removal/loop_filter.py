@@ -6,6 +6,7 @@ notes for the loop, though at other lags and frequencies. So both are cut into p
 each frequency, how much of each part is the loop's. The bare numbers in its cues are scalings that it is trained on.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -39,15 +40,18 @@ class Estimates:
         return frequency_response(self.parts, size)
 
 
-def loop_filter(samples: Floats) -> Floats:
-    """The impulse response, at `RATE` and `EARLY_TAPS` early, that gives the ringing in one channel at that rate."""
-    estimates, size = estimate(samples), fine.TRANSFORM.size
+def loop_filter(samples: Floats, modes_hz: Sequence[float]) -> Floats:
+    """The impulse response, at `RATE` and `EARLY_TAPS` early, that gives the ringing in one channel at that rate.
+
+    `modes_hz` are any that detection found, the worst first.
+    """
+    estimates, size = estimate(samples, modes_hz), fine.TRANSFORM.size
     weights = load_network("loop")(estimates.cues)
     response = (weights * estimates.responses(size)[:, :BINS]).sum(axis=0)
     return fade(np.roll(np.fft.irfft(response, size), EARLY_TAPS).astype(np.float32), EARLY_TAPS // 2, EARLY_TAPS // 2)
 
 
-def estimate(samples: Floats) -> Estimates:
+def estimate(samples: Floats, modes_hz: Sequence[float]) -> Estimates:
     spectrum = fine.FineSpectrum.of(samples)
     ripples, halves, envelope = spectrum.ripples, spectrum.halves, spectrum.envelope
     mean, lasting = ripples.mean(axis=0), halves.min(axis=0)
@@ -78,6 +82,7 @@ def estimate(samples: Floats) -> Estimates:
     return Estimates(
         parts,
         cues
+        | _mode_cues(modes_hz)
         | {
             "mean": mean,
             "lasting": lasting,
@@ -97,6 +102,17 @@ def estimate(samples: Floats) -> Estimates:
             "pauses": np.full(1, np.log(coarse(samples[: len(samples) // 800 * 800] ** 2, 800) + 1e-5).std()),
         },
     )
+
+
+def _mode_cues(modes_hz: Sequence[float]) -> dict[str, np.ndarray]:
+    """How far each bin is from the nearest mode, which of them that is, and how many there are."""
+    hz = np.arange(BINS, dtype=np.float32) * fine.BIN_HZ
+    apart_hz = np.abs(hz - np.array([*modes_hz, 2 * RATE], np.float32)[:, None])
+    return {
+        "from_mode": np.log(apart_hz.min(axis=0).clip(fine.BIN_HZ, 1000)),
+        "mode_rank": np.log1p(apart_hz.argmin(axis=0)),
+        "modes": np.full(1, np.log1p(len(modes_hz))),
+    }
 
 
 def _lag_windows() -> Floats:

@@ -24,7 +24,8 @@ from howlkill.runtime.threads import map_in_order
 from howlkill.settings import Settings
 
 STRETCH_S = 45.0  # long enough to tell the loop from the voice, and short enough to follow a fader
-FEWEST_RUNS, LONGEST_RUN = 2, 3  # only a long event is worth reusing estimates in, each for at most so many stretches
+LONGEST_RUN = 4  # stretches that one estimate may serve
+RUNS_AT_ONCE = 2  # an event has a multiple of so many, so that no thread waits for another's last one
 REUSE_RATIO = 0.85  # between the fits of two stretches. A change of voice alone may move it further
 CROSSFADE_S, FADE_S = 1.0, 0.1
 SHORTEST_CHUNK_S, CHUNK_CHANNEL_S = 6, 32  # the second is shared between the channels
@@ -88,10 +89,11 @@ def _runs(source: Source, event: Event) -> Iterator[tuple[list[int], list[Span]]
     start, stop = frames_of(event, source)
     edges = np.linspace(start, stop, max(1, round((stop - start) / source.rate / STRETCH_S)) + 1).astype(int).tolist()
     stretches = [(first, last) for first, last in pairwise(edges) if first < last]
-    length = min(LONGEST_RUN, max(1, len(stretches) // FEWEST_RUNS))
+    count = min(len(stretches), RUNS_AT_ONCE * math.ceil(len(stretches) / (RUNS_AT_ONCE * LONGEST_RUN)))
+    runs = [stretches[len(stretches) * n // count : len(stretches) * (n + 1) // count] for n in range(count)]
     for _, pair in groupby(sorted(event.channels), key=lambda channel: channel // 2):
         channels = list(pair)
-        yield from ((channels, stretches[first : first + length]) for first in range(0, len(stretches), length))
+        yield from ((channels, run) for run in runs)
 
 
 def _fit(
@@ -108,7 +110,7 @@ def _fit(
         loudest = int(np.argmax(powers))
         trial = None if taps is None else try_out(heard[loudest], taps)
         if taps is None or trial is None or not REUSE_RATIO * own_fit < trial.fit < own_fit / REUSE_RATIO:
-            taps = _within(loop_filter(heard[loudest]), event.low_hz, event.high_hz)
+            taps = _within(loop_filter(heard[loudest], event.modes_hz), event.low_hz, event.high_hz)
             taps *= 1 - 10 ** (-settings.max_reduction_db / 20)
             trial = try_out(heard[loudest], taps)
             own_fit = trial.fit if trial else 0

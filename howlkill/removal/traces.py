@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from howlkill.dsp.ridge import TINY_POWER, Ridge, power_of
+from howlkill.dsp.ridge import LOBE_RATIO, TINY_POWER, Ridge, power_of
 from howlkill.removal.bands import HARMONICS, LINE_BINS, Floats
 
 OFFSETS = np.arange(-12, 13)  # in bins, from a line
@@ -13,7 +13,6 @@ ON_LINE, FLANKS = abs(OFFSETS) < LINE_BINS, abs(OFFSETS) > 2 * LINE_BINS
 BURST_NEPERS, LASTING_NEPERS, HARMONIC_NEPERS = 1.0, 0.7, 1.5  # of power over the flanks: about 4, 3 and 6.5 dB
 LEFT_SHARE = 0.1  # of the ridge's power. Among close modes, a line that is left need not stand out
 HARMONIC_STRIDE_FRAMES = 4
-LOBE_RATIO = 1.5  # a tone's power, against that of its own bin
 DOMINANCE_RANGE = (2.0, 5.0)  # the loudest tone's power at its height, against the programme's mean power
 PURE_SHARE = 5e-3  # of the programme's power: a pure tone leaves less than this on its line
 

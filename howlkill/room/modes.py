@@ -10,7 +10,7 @@ import numpy as np
 from howlkill.audio.channels import ChannelView
 from howlkill.audio.source import Source
 from howlkill.dsp import fine_spectrum as fine
-from howlkill.dsp.ridge import TINY_POWER, ridge_transform
+from howlkill.dsp.ridge import LOBE_BINS, TINY_POWER, ridge_transform
 from howlkill.events import Event
 from howlkill.removal.loop_filter import EARLY_TAPS, loop_filter
 
@@ -19,7 +19,6 @@ MOST_FRAMES = 64
 RESPONSE_SIZE = 8 * fine.RATE  # an eighth of a hertz, since a peak near instability is sharp
 MODE_RANGE_HZ = (50, 7500)
 MODE_SPREAD_NEPERS = 1.4  # the most that a mode's height varies over time: 12 dB
-LOBE_BINS = 2
 
 
 @dataclass(frozen=True)
@@ -47,7 +46,7 @@ def measure_howl(source: Source, event: Event, recording: str) -> Howl:
     for start in starts.astype(int).tolist():
         power += (np.abs(stft.whole_frames(channels.read(start, start + stft.size))) ** 2).sum(axis=(0, 1))
     low, high = (round(hz * stft.size / source.rate) for hz in (event.low_hz, event.high_hz))
-    own = power[max(low - LOBE_BINS, 0) : high + LOBE_BINS + 1].sum()
+    own = power[max(low - int(LOBE_BINS), 0) : high + int(LOBE_BINS) + 1].sum()
     return Howl(event, float((own + TINY_POWER) / (power.sum() + TINY_POWER)), recording)
 
 
@@ -57,7 +56,7 @@ def measure_rings(
     for event, start_s, end_s in spread_stretches(ringing, MOST_STRETCHES):
         samples = at_loop_rate(tracks[event.stream], event.channels, start_s, max(end_s, start_s + fine.SHORTEST_S))
         ripples = fine.FineSpectrum.of(samples).ripples
-        for frequency_hz, margin_db in _near_instability(loop_filter(samples), widest_margin_db):
+        for frequency_hz, margin_db in _near_instability(loop_filter(samples, event.modes_hz), widest_margin_db):
             if event.low_hz <= frequency_hz <= event.high_hz and not _is_a_note(ripples, frequency_hz):
                 yield Ring(frequency_hz, margin_db, recording)
 

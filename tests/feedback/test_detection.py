@@ -75,13 +75,14 @@ def test_signal_tones_bells_and_hum_are_not_feedback(name):
     assert np.array_equal(howlkill.dehowl(samples, RATE), samples)
 
 
-def test_a_track_that_only_dies_away_is_at_most_a_suspect(monkeypatch):
+def test_a_track_that_only_dies_away_is_at_most_a_suspect_and_so_are_its_partials(monkeypatch):
     monkeypatch.setattr("howlkill.detection.tones.load_trees", lambda name: lambda features: features["length"] + 20)
     monkeypatch.setattr("howlkill.detection.tones.sieve", lambda outlines, own: np.flatnonzero(own))
     monkeypatch.setattr("howlkill.detection.tones.both_looks", lambda first, second: first)
     (block,) = plan_blocks(ArraySource(0.2 * bell(437, 14, [0.25])[:, None], RATE))
     found = judge_tones(block.analyse())
-    assert found["log_odds"][found["energy_db"].argmax()] == 0
+    partials = found[found["start_s"] < 0.4]
+    assert len(partials) >= 6 and (partials["log_odds"] == 0).all()
 
 
 @pytest.mark.parametrize("gain", [1e-6, 1e6])
@@ -129,8 +130,9 @@ def test_a_howl_vouches_for_the_ringing_of_its_own_pa_only():
 
 def test_the_rest_of_the_recording_moves_the_odds_of_a_tone():
     def first_log_odds(*tones):
-        """Tones, one after another, are (Hz, log odds when judged alone)."""
-        return pooled([judged(*((1 + 3 * n, 3 + 3 * n, *tone) for n, tone in enumerate(tones)))]).tones["log_odds"][0]
+        """Tones, one after another, are (Hz, log odds when judged alone). No two are as long, as a beeper's are."""
+        rows = ((1 + 4 * n, 3 + 4 * n + np.sin(n), *tone) for n, tone in enumerate(tones))
+        return pooled([judged(*rows)]).tones["log_odds"][0]
 
     alone = first_log_odds((880, 2))
     assert first_log_odds((880, 2), (880, 5), (880, 5)) > alone + 0.3  # feedback returns

@@ -57,7 +57,7 @@ def test_an_estimate_is_reused_only_while_it_fits(seeds, estimates, monkeypatch)
     clean, made = talk(24), []
     mixture = np.concatenate([ringing(clean, seed) for seed in 2 * seeds])
     monkeypatch.setattr("howlkill.removal.ringing.STRETCH_S", 24)
-    monkeypatch.setattr("howlkill.removal.ringing.loop_filter", lambda x: made.append(len(x)) or loop_filter(x))
+    monkeypatch.setattr("howlkill.removal.ringing.loop_filter", lambda *given: made.append(1) or loop_filter(*given))
     cleaned = howlkill.dehowl(mixture, RATE, Settings(events=(Event(0, 96, 0, 0, np.inf, kind="ringing"),)))
     assert len(made) == estimates
     for before, after in zip(np.split(mixture, 4), np.split(cleaned, 4), strict=True):
@@ -235,12 +235,14 @@ def test_the_user_is_told_of_feedback_that_is_still_audible(tmp_path, monkeypatc
     assert "1500 Hz" in note and "audible" in note
 
 
-def test_what_the_mask_leaves_of_a_line_is_brought_down(monkeypatch):
+@pytest.mark.parametrize("events", [None, (Event(1, 8, 1500, 1499, 1501),)], ids=["found", "with slack"])
+def test_what_the_mask_leaves_of_a_line_is_brought_down(events, monkeypatch):
     monkeypatch.setattr(
         "howlkill.removal.repair.mask", lambda cues: np.full((2, *cues["wiener"].shape), 0.7, np.float32)
     )
     mixture = programme() + squeal(1500, level=0.5)
-    assert band_db(howlkill.dehowl(mixture, RATE), 1500, (4, 5.5)) < band_db(mixture, 1500, (4, 5.5)) - 30
+    cleaned = howlkill.dehowl(mixture, RATE, Settings(events=events))
+    assert band_db(cleaned, 1500, (4, 5.5)) < band_db(mixture, 1500, (4, 5.5)) - 30
 
 
 def test_a_howl_that_the_file_cuts_off_leaves_no_burst_at_its_end():

@@ -1,5 +1,6 @@
 """Every step of a rebuild runs, on a handful of scenes, and makes a model that the product could load."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ def test_every_step_makes_models_like_those_that_ship(tmp_path, monkeypatch, cap
     recordings = [clips.Clip(SAMPLES / f"{kind}_clean.flac", kind, kind, 14) for kind in ("speech", "music")]
     for index in range(2):
         clips.synthesise_room(index, tmp_path)
+    recordings = [replace(clip, fold=fold) for fold, clip in enumerate(recordings)]
     build, saved = steps.Build(recordings, recordings, sorted(tmp_path.glob("*.wav")), 0.003, {}), {}
     monkeypatch.setattr(scenes, "RATES", {8000: 1})
     monkeypatch.setattr("training.work.CORES", 1)

@@ -1,12 +1,14 @@
-"""Training the models that follow the first look: close-ups, modes, surges, echoes, ringing and context.
+"""Training the judges: of tracks, close-ups, modes, surges, echoes, ringing and context.
 
-Each is told the odds that those before it gave. So all learn from scenes that the first look never saw, and pass on
-odds that were given by a copy of themselves that never saw the scene.
+Each is told the odds that those before it gave. A model is too sure of the artists that it learned from, so the odds
+that it passes on were given by a copy of itself that never heard the scene's artists.
 """
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -19,7 +21,7 @@ from howlkill.detection.features import outline
 from howlkill.detection.ringing import find_ringing
 from howlkill.detection.surge_features import describe_surges
 from howlkill.detection.surges import find_surges
-from howlkill.detection.tones import both_looks, first_look, sieve
+from howlkill.detection.tones import both_looks, describe_tracks, sieve
 from howlkill.detection.witnesses import witnesses_of_ringing, witnesses_of_surges
 from howlkill.models.sequence import SequenceNetwork
 from howlkill.models.trees import Trees
@@ -33,11 +35,12 @@ from training.examples import (
     with_lookalikes_stressed,
     without_struck,
 )
-from training.labels import FEEDBACK, Truth, label_modes, label_ringing, label_surge
+from training.first_look import fit_judge
+from training.labels import FEEDBACK, UNCLEAR, Truth, label_modes, label_ringing, label_surge
 from training.scenes import Scene
 
-FOLDS = 3
-CLOSEUP_STEPS, SPAN_ROUNDS, ECHO_ROUNDS, CONTEXT_ROUNDS = 11_000, 500, 250, 250
+JUDGE_ROUNDS, COPY_ROUNDS, CLOSEUP_STEPS = 1200, 400, 14_000
+SPAN_ROUNDS, ECHO_ROUNDS, CONTEXT_ROUNDS = 500, 250, 400
 SPAN_OPTIONS = {
     "learning_rate": 0.05,
     "num_leaves": 24,
@@ -50,23 +53,20 @@ PREDICTED_ROWS = 2000
 
 @dataclass(frozen=True)
 class Gathered:
-    """A scene's examples by model, and the tones that the first look ruled out."""
+    """A scene's examples by model, and the close-ups of its tracks, block by block."""
 
-    identity: int
     examples: dict[str, Examples]
-    innocent: np.ndarray
+    closeups: list[np.ndarray]
 
 
 def gather_examples(scene: Scene) -> Gathered:
-    truth, innocent, parts = Truth.of(scene), [new_candidates(0)], defaultdict(list)
+    truth, sequences, parts = Truth.of(scene), [], defaultdict(list)
     for scanned in (block.analyse() for block in plan_blocks(scene.source)):
         if scanned.own.any() and len(chosen := sieve(outlines := outline(scanned), scanned.own)):
             labels, weights = labelled_tracks(truth, scanned)
-            tones = Examples.of(first_look(scanned, outlines, chosen), scene, labels[chosen], weights[chosen])
-            tones.about["closeup"] = closeups(scanned, scanned.tracks.select(chosen)).astype(np.float16)
-            plausible = tones.features["odds"] > LEAST_LOG_ODDS
-            parts["closeup"].append(tones[plausible])
-            innocent.append(tones.about["candidate"][~plausible])
+            described = describe_tracks(scanned, outlines, chosen)
+            parts["judge"].append(Examples.of(described, scene, labels[chosen], weights[chosen]))
+            sequences.append(closeups(scanned, scanned.tracks.select(chosen)).astype(np.float16))
         if outlined := find_surges(scanned):
             surges = describe_surges(scanned, outlined)
             labels = np.array([label_surge(truth, surge) for surge in surges.candidates])
@@ -80,21 +80,24 @@ def gather_examples(scene: Scene) -> Gathered:
             parts["ringing"].append(Examples.of(span, scene, labels, weights))
             labels = label_modes(truth, modes.candidates)
             parts["mode"].append(Examples.of(modes, scene, labels, np.ones(len(labels))))
-    return Gathered(scene.identity, {name: Examples.join(its) for name, its in parts.items()}, np.concatenate(innocent))
+    return Gathered({name: Examples.join(its) for name, its in parts.items()}, sequences)
 
 
-def fit_second_look(scenes: Sequence[Gathered], scaled: Callable[[int], int]) -> Iterator[tuple[str, Any, int]]:
+def fit_judges(scenes: Sequence[Gathered], scaled: Callable[[int], int]) -> Iterator[tuple[str, Any, int]]:
     """Each model's name, arrays, and number of examples. `scaled` gives the steps to take for a usual number."""
-    tones, modes, surges, ringing = (
-        Examples.join([scene.examples[name] for scene in scenes if name in scene.examples])
-        for name in ("closeup", "mode", "surge", "ringing")
-    )
-    tones = with_lookalikes_stressed(without_struck(tones), 1.5)
-    yield "closeup", _fit_closeups(tones, scaled(CLOSEUP_STEPS)).arrays(), len(tones)
+    tones, modes, surges, ringing = (_joined(scenes, name) for name in ("judge", "mode", "surge", "ringing"))
+    yield "judge", vars(fit_judge(tones, scaled(JUDGE_ROUNDS))), len(tones)
+    _cross_judge(tones, partial(fit_judge, rounds=scaled(COPY_ROUNDS)))
+    tones.features["odds"] = tones.about["candidate"]["log_odds"].astype(np.float32)
+    plausible = tones.features["odds"] > LEAST_LOG_ODDS
+    every_sequence = (sequence for scene in scenes for block in scene.closeups for sequence in block)
+    sequences = np.array(list(compress(every_sequence, plausible)))
+    doubted = with_lookalikes_stressed(without_struck(tones[plausible]), 1.5)
+    yield "closeup", _fit_closeups(doubted, sequences, scaled(CLOSEUP_STEPS)).arrays(), len(doubted)
+    tones.about["candidate"][plausible] = doubted.about["candidate"]
     yield "mode", vars(_cross_fit(modes, scaled(SPAN_ROUNDS))), len(modes)
 
-    plausible, its_modes = _candidates(tones), _candidates(modes)
-    all_tones = {scene.identity: np.concatenate([plausible[scene.identity], scene.innocent]) for scene in scenes}
+    all_tones, its_modes = _candidates(tones), _candidates(modes)
     told = [witnesses_of_surges(its, all_tones[scene]) for scene, its in _candidates(surges).items()]
     surges = without_struck(replace(surges, features=surges.features | stacked(told)))
     yield "surge", vars(_cross_fit(surges, scaled(SPAN_ROUNDS))), len(surges)
@@ -109,12 +112,16 @@ def fit_second_look(scenes: Sequence[Gathered], scaled: Callable[[int], int]) ->
     ringing = replace(ringing, features=ringing.features | stacked(told))
     yield "ringing", vars(_cross_fit(ringing, scaled(SPAN_ROUNDS))), len(ringing)
 
-    tones = _in_context(tones, [_candidates(surges), _candidates(ringing), its_modes])
+    tones = _in_context(doubted, [_candidates(surges), _candidates(ringing), its_modes])
     yield "context", vars(_fit_context(tones.known, scaled(CONTEXT_ROUNDS))), len(tones)
 
 
-def _folds(examples: Examples) -> list[np.ndarray]:
-    return [(examples.about["scene"] >> 20) % FOLDS == fold for fold in range(FOLDS)]
+def _joined(scenes: Sequence[Gathered], name: str) -> Examples:
+    """One model's examples, each with the number of its scene."""
+    parts = {number: scene.examples[name] for number, scene in enumerate(scenes) if name in scene.examples}
+    joined = Examples.join(list(parts.values()))
+    joined.about["scene"] = np.repeat(list(parts), list(map(len, parts.values())))
+    return joined
 
 
 def _candidates(examples: Examples) -> dict[int, np.ndarray]:
@@ -122,17 +129,23 @@ def _candidates(examples: Examples) -> dict[int, np.ndarray]:
     return defaultdict(lambda: new_candidates(0), by_scene)
 
 
-def _fit_closeups(tones: Examples, steps: int) -> SequenceNetwork:
+def _fit_closeups(tones: Examples, sequences: np.ndarray, steps: int) -> SequenceNetwork:
     """A member for each fold, which also judges the candidates that it did not see."""
     members = []
-    for unseen in _folds(tones):
-        seen = tones[~unseen].known
-        members.append(fit_closeup(seen.about["closeup"], *seen.lesson, steps))
+    for unseen in tones.folds:
+        seen = ~unseen & (tones.about["label"] != UNCLEAR)
+        members.append(fit_closeup(sequences[seen], *tones[seen].lesson, steps))
         for rows in np.split(np.flatnonzero(unseen), range(PREDICTED_ROWS, unseen.sum(), PREDICTED_ROWS)):
-            some = tones[rows]
-            second = members[-1](some.about["closeup"].astype(np.float32), some.features)
-            tones.about["candidate"]["log_odds"][rows] = both_looks(some.features["odds"], second)
+            features = tones[rows].features
+            second = members[-1](sequences[rows].astype(np.float32), features)
+            tones.about["candidate"]["log_odds"][rows] = both_looks(features["odds"], second)
     return together(members)
+
+
+def _cross_judge(examples: Examples, fit: Callable[[Examples], Trees]) -> None:
+    """Give each candidate the log odds of trees that were fitted to the other folds."""
+    for unseen in examples.folds:
+        examples.about["candidate"]["log_odds"][unseen] = fit(examples[~unseen])(examples[unseen].features)
 
 
 def _cross_fit(examples: Examples, rounds: int) -> Trees:
@@ -141,8 +154,7 @@ def _cross_fit(examples: Examples, rounds: int) -> Trees:
     def fit(seen: Examples) -> Trees:
         return fit_trees(*seen.known.lesson, num_iterations=rounds, **SPAN_OPTIONS)
 
-    for unseen in _folds(examples):
-        examples.about["candidate"]["log_odds"][unseen] = fit(examples[~unseen])(examples[unseen].features)
+    _cross_judge(examples, fit)
     return fit(examples)
 
 
@@ -156,7 +168,7 @@ def _fit_echo(surges: Examples, rounds: int) -> Trees:
 
 def _in_context(tones: Examples, others: list[dict[int, np.ndarray]]) -> Examples:
     """The tones that are still plausible, described by their relations within their scenes."""
-    tones = Examples({}, {name: values for name, values in tones.about.items() if name != "closeup"})
+    tones = Examples({}, tones.about)
     tones = tones[np.lexsort((tones.about["candidate"]["start_s"], tones.about["scene"]))]
     tones = tones[tones.about["candidate"]["log_odds"] > LEAST_LOG_ODDS]
     told: list[Features] = [
@@ -167,7 +179,7 @@ def _in_context(tones: Examples, others: list[dict[int, np.ndarray]]) -> Example
 
 def _fit_context(tones: Examples, rounds: int) -> Trees:
     features, labels, weights = tones.lesson
-    options = {"learning_rate": 0.05, "num_leaves": 8, "min_data_in_leaf": 80, "lambda_l2": 20}
+    options = {"learning_rate": 0.05, "num_leaves": 12, "min_data_in_leaf": 80, "lambda_l2": 20}
     rising = [
         int(name.endswith("odds") and not name.endswith("loudest_odds") and name != "elsewhere_odds")
         for name in features
