@@ -14,7 +14,7 @@ from howlkill.dsp import fine_spectrum as fine
 from howlkill.models.trees import load_trees
 
 WORTH_A_LOOK_LOG_ODDS = -2.0
-LISTED_LOG_ODDS = -1.0
+LISTED_LOG_ODDS = 0.0  # a listed mode is cut harder, so it must be likelier than not
 LEAD_S = 2.0
 OCTAVES_HZ = (100, 400, 800, 1600, 3200, 7000)
 LAGS_S = (0.002, 0.015, 0.06, 0.25, 0.9)

@@ -20,7 +20,7 @@ from howlkill.runtime.threads import map_in_order
 from howlkill.settings import Settings
 from howlkill.storage.times import format_time
 
-DUCKED_LOG_ODDS = 1.5
+DUCKED_LOG_ODDS = 2.5  # as for an event, since a false lift harms the programme
 MOST_LIFT_DB = 40.0
 FADE_S = 0.05
 

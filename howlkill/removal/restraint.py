@@ -11,6 +11,7 @@ MOMENT_FRAMES, LEFT_RATIO = 2, 4.0  # to each side, and of powers
 FLOOR_QUANTILE, FLOOR_RATIO = 0.15, 5.0  # in noise, that is nearly the mean
 LONG_FRAMES = 60  # about 2 s
 STEADY_FRAMES, STEADY_RATIO = 8, 4.0
+DOUBT_EXPONENT = 4
 
 
 def restrained(remainder: Remainder, rest_gain: Floats) -> Floats:
@@ -28,6 +29,8 @@ def restrained(remainder: Remainder, rest_gain: Floats) -> Floats:
             left[ridge.frames] |= skirts | (bands.harmonic_distance(ridge) < LINE_BINS)
     near, left, brief = (x[bands.edited] for x in (near, left, brief))
     most = np.where(near | left, left, np.where(brief, 1, _steady_share(bands)) * np.float32(traces.far_share))
+    if traces.is_passing:  # what stands out for a moment is as often a voice, so only a sure mask counts in full
+        rest_gain = rest_gain**DOUBT_EXPONENT
     return np.minimum(np.minimum(rest_gain, most), _above_floor(bands))
 
 
