@@ -89,7 +89,7 @@ def _echo_cues(scan: Scan, steps: int) -> list[np.ndarray]:
     return [cue[window] for cue in _strongest_repeat(ripple, loudness, averaging, rate)]
 
 
-def _strongest_repeat(ripple: Floats, loudness: Floats, averaging: np.ndarray, rate: float) -> list[np.ndarray]:
+def _strongest_repeat(ripple: Floats, loudness: np.ndarray, averaging: np.ndarray, rate: float) -> list[np.ndarray]:
     """The strongest repeat in each window: how far it stands out, its delay, and its gain by band.
 
     A repeat with gain g ripples the log spectrum by g, at one cycle for each 1 / delay hertz.

@@ -15,6 +15,7 @@ from howlkill.removal.remainder import Remainder
 
 LIMIT_NEPERS = 16.0  # of power: ratios beyond 70 dB say nothing more
 FAR_BINS = 500  # the distance to a howl while none sounds
+NO_COURSE = (-50, -16, -8, 0, 0, 0)  # what `_course` stands at meanwhile
 LEVEL_STRIDE = 7
 
 
@@ -115,7 +116,7 @@ def _howl_cues(bands: Bands) -> tuple[Floats, Floats, Floats, Floats, Floats]:
     frames = len(bands.power)
     howl, inset = np.zeros(frames, np.float32), np.zeros(frames, np.float32)
     distance, harmonic_distance = np.full((2, *bands.power.shape), FAR_BINS, np.float32)
-    nearest, courses = np.zeros(bands.power.shape, np.intp), [np.float32([[-50], [-16], [-8], [0], [0], [0]])]
+    nearest, courses = np.zeros(bands.power.shape, np.intp), [np.array(NO_COURSE, np.float32)[:, None]]
     for ridge in bands.ridges:
         rows, count = ridge.frames, len(ridge.power)
         howl[rows] += ridge.power
