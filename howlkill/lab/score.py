@@ -57,7 +57,7 @@ def score(reference: Source, estimate: Source, names: tuple[str, str] = ("the re
     if not clean_energy:
         raise HowlkillError("is silent, so there is nothing to score against", path=names[0])
     beyond_gain = error_energy - cross[:, 0].sum() ** 2 / clean_energy
-    beyond_filter = error_energy - sum(map(_explained_energy, own, cross, strict=False))
+    beyond_filter = error_energy - sum(map(_explained_energy, own, cross, strict=True))
     return Scores(
         _ratio_db(clean_energy, error_energy),
         *(_ratio_db(estimate_energy - max(rest, 0), rest) for rest in (beyond_gain, beyond_filter)),

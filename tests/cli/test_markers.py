@@ -39,11 +39,11 @@ def edl_frames(name, fps):
 
 @pytest.mark.parametrize(("fps", "start"), [*CASES, (Fraction(24000, 1001), "01:00:00:00")])
 def test_timecodes_agree_with_opentimelineio(fps, start):
-    timecode, minute = Timecode.from_label(start, fps), 60 * round(fps)
-    frames = sorted({*range(0, 120_000, 293), *(n * minute + step for n in range(1, 12) for step in range(-48, 2, 2))})
+    timecode = Timecode.from_label(start, fps)
+    frames = [*range(0, 120_000, 7)]
     frames.append(max(frames[-1] + 2, timecode.frame(0)))
     cuts = [f"{timecode.label(frame)} {timecode.label(frame + 1)}" for frame in frames]
-    Path("a.edl").write_text("".join(f"{n:03} A V C {cut} {cut}\n" for n, cut in enumerate(cuts, 1)))
+    Path("a.edl").write_text("".join(f"{n:06} A V C {cut} {cut}\n" for n, cut in enumerate(cuts, 1)))
     assert timecode.label(timecode.frame(0)) == start
     assert edl_frames("a.edl", fps) == frames
     assert not re.search(rf":\d[1-9]:00;0[0-{round(fps) // 15 - 1}]", " ".join(cuts))  # the numbers that are dropped

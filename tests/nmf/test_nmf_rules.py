@@ -123,7 +123,7 @@ def test_zeros_in_the_start_stay_zero(method, accelerate):
     found = factorize(X, method, init=(W, H), n_iter=20, accelerate=accelerate, **prior)
     assert not found.W[W == 0].any() and not found.H[H == 0].any()
     assert found.W.any(axis=0).all() and np.isfinite(found.costs).all()
-    assert all(map(np.array_equal, given, (W, H, X), strict=False))
+    assert all(map(np.array_equal, given, (W, H, X), strict=True))
 
 
 @every_method
